@@ -1,0 +1,1 @@
+"""Send samples to streamfit and query its models."""

@@ -1,0 +1,1 @@
+"""Streaming online learning on Redis."""

@@ -1,0 +1,65 @@
+"""The stored form of any state: plain values and NumPy arrays, with a format version and a checksum.
+
+    "STRMFIT\\0" | version u32 | header length u32 | XXH3 of the rest u64 | msgpack header | arrays
+
+Numbers are little-endian. In the header, an array is a msgpack extension of [dtype, shape, offset].
+"""
+
+import math
+import struct
+from typing import Any
+
+import msgspec
+import numpy as np
+import xxhash
+
+from streamfit_client.errors import StoredFormatError
+
+State = dict[str, Any]
+
+FORMAT_VERSION = 1
+_MAGIC = b"STRMFIT\0"
+_PREFIX = struct.Struct("<8sIIQ")
+_ARRAY_EXTENSION = 1
+_ArrayPlace = msgspec.msgpack.Decoder(tuple[str, list[int], int])
+
+
+def pack(state: State) -> bytes:
+    buffers: list[Any] = []
+    size = 0
+
+    def set_aside(array: np.ndarray) -> msgspec.msgpack.Ext:
+        nonlocal size
+        place = msgspec.msgpack.encode((array.dtype.str, array.shape, size))
+        buffers.append(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        size += array.nbytes
+        return msgspec.msgpack.Ext(_ARRAY_EXTENSION, place)
+
+    header = msgspec.msgpack.encode(state, enc_hook=set_aside)
+    digest = xxhash.xxh3_64(header)
+    for buffer in buffers:
+        digest.update(buffer)
+    return b"".join([_PREFIX.pack(_MAGIC, FORMAT_VERSION, len(header), digest.intdigest()), header, *buffers])
+
+
+def unpack(stored: bytes) -> State:
+    """The arrays are read-only views of `stored`."""
+    if len(stored) < _PREFIX.size or stored[: len(_MAGIC)] != _MAGIC:
+        raise StoredFormatError("this is not a streamfit model: it does not start as one")
+    _, version, header_size, checksum = _PREFIX.unpack_from(stored)
+    if version > FORMAT_VERSION:
+        raise StoredFormatError(
+            f"stored in format {version}, but this streamfit reads up to format {FORMAT_VERSION}: upgrade it"
+        )
+    body = memoryview(stored)[_PREFIX.size :]
+    if xxhash.xxh3_64_intdigest(body) != checksum:
+        raise StoredFormatError("the stored model is damaged or cut short: its checksum does not match")
+
+    def find_array(_code: int, place: memoryview) -> np.ndarray:
+        dtype, shape, offset = _ArrayPlace.decode(place)
+        return np.frombuffer(body, dtype, math.prod(shape), header_size + offset).reshape(shape)
+
+    try:
+        return msgspec.msgpack.decode(body[:header_size], type=State, ext_hook=find_array)
+    except (ValueError, TypeError, OverflowError, SyntaxError, RecursionError) as error:
+        raise StoredFormatError(f"the stored model is malformed: {error}") from None
