@@ -1,0 +1,89 @@
+"""What commands share: options, exit codes, and output that is safe for a terminal."""
+
+import enum
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from streamfit import settings
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The model's name.", show_default=False)]
+Url = Annotated[str, typer.Option("--url", envvar=settings.URL_VARIABLE, metavar="URL", help="The server.")]
+Token = Annotated[
+    str | None,
+    typer.Option(
+        "--token",
+        envvar=settings.TOKEN_VARIABLE,
+        metavar="TOKEN",
+        help="The server's token. Prefer the variable: other users can read a command line.",
+    ),
+]
+RedisUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--redis",
+        envvar=settings.REDIS_URL_VARIABLE,
+        metavar="URL",
+        help="The Redis that holds the models. Put a URL with a password in the variable.",
+    ),
+]
+Data = Annotated[
+    Path,
+    typer.Option("--data", envvar=settings.DATA_VARIABLE, metavar="DIR", help="The embedded Redis's folder."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+# Control characters, line separators, the marks that reorder text, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class ExitCode(enum.IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    SOME_REJECTED = 3
+
+
+def safe(value: object) -> str:
+    """One line in which nothing can move the cursor or recolour the terminal."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def show(line: object = "") -> None:
+    """One line of a result, on standard output."""
+    print(safe(line), flush=True)
+
+
+def say(line: object) -> None:
+    """One line of a message, on standard error."""
+    print(safe(line), file=sys.stderr, flush=True)
+
+
+def fail(cause: str, code: ExitCode = ExitCode.FAILED) -> NoReturn:
+    say(f"Error: {cause}")
+    raise typer.Exit(code)
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns that never cut a cell short. None is shown as a dash, a float to six digits."""
+    from rich.cells import cell_len, set_cell_size
+
+    lines = [[_cell(value) for value in row] for row in [header, *rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(set_cell_size, line, widths)).rstrip())
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.6g}" if isinstance(value, float) else safe(value)

@@ -1,0 +1,94 @@
+import stat
+
+import psutil
+import pytest
+from redis import Redis
+
+from streamfit.store import embedded_install
+from streamfit.store.embedded import EmbeddedRedis
+from streamfit.store.embedded_install import EmbeddedRedisError
+
+
+def test_acknowledged_writes_survive_kill_9(start_redis):
+    server = start_redis()
+    for number in range(50):
+        server.client().xadd("stream", {"n": number})
+    server.kill()
+    server.restart()
+    assert server.client().xlen("stream") == 50
+    assert server.client().config_get("appendfsync") == {"appendfsync": "always"}
+
+
+@pytest.mark.parametrize("name", ["plain", "a b#c?d%20é\"'", "long" * 50])
+def test_any_folder_gives_a_stable_private_url(tmp_path, name):
+    with EmbeddedRedis(tmp_path / name) as server:
+        assert Redis.from_url(EmbeddedRedis(tmp_path / "other" / ".." / name).url).ping()
+        for folder in (server.folder, server.socket.parent):
+            assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+        assert psutil.Process(server.child.process.pid).net_connections("inet") == []
+
+
+def test_a_folder_has_one_server_at_a_time(tmp_path):
+    with EmbeddedRedis(tmp_path) as first:
+        with pytest.raises(EmbeddedRedisError, match="in use"), EmbeddedRedis(tmp_path):
+            pass
+        assert first.answers()
+    with EmbeddedRedis(tmp_path) as second:
+        assert second.answers()
+
+
+def test_a_server_whose_parent_is_gone_is_replaced(tmp_path):
+    with EmbeddedRedis(tmp_path) as orphan:
+        Redis.from_url(orphan.url).set("key", "kept")
+        orphan._owner_lock.close()
+        with EmbeddedRedis(tmp_path) as heir:
+            assert orphan.child.process.wait(10) == 0
+            assert Redis.from_url(heir.url).get("key") == b"kept"
+
+
+def test_a_damaged_log_is_reported_and_left_alone(tmp_path):
+    with EmbeddedRedis(tmp_path) as server:
+        Redis.from_url(server.url).set("key", "value")
+    (log,) = tmp_path.rglob("*.incr.aof")
+    log.write_bytes(b"not a log\r\n" * 5)
+    with pytest.raises(EmbeddedRedisError, match="Bad file format"), EmbeddedRedis(tmp_path):
+        pass
+    assert log.read_bytes() == b"not a log\r\n" * 5
+
+
+def test_stopping_drops_learned_samples_from_the_disk(tmp_path):
+    with EmbeddedRedis(tmp_path) as server:
+        for number in range(24):
+            Redis.from_url(server.url).xadd("stream", {"n": number, "x": bytes(1 << 20)}, maxlen=1)
+    assert sum(file.stat().st_size for file in tmp_path.rglob("*.aof*")) < 4 << 20
+    with EmbeddedRedis(tmp_path) as server:
+        assert Redis.from_url(server.url).xrevrange("stream")[0][1][b"n"] == b"23"
+
+
+@pytest.fixture
+def programs(tmp_path, monkeypatch):
+    """An empty cache, and a PATH with stand-ins of the given versions."""
+    monkeypatch.setattr(embedded_install.platformdirs, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    def add(name, version):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho 'Server v={version} sha=0'\n")
+        (tmp_path / name).chmod(0o755)
+        return tmp_path / name
+
+    return add
+
+
+def test_a_server_on_path_is_used_unless_it_is_too_old(programs):
+    programs("redis-server", "6.2.1")
+    valkey = programs("valkey-server", "9.1.0")
+    assert embedded_install.server_program() == valkey
+
+
+def test_a_failed_download_names_the_cause_and_the_ways_out(programs, monkeypatch):
+    async def offline(prefix):
+        raise RuntimeError("no route\nto host")
+
+    monkeypatch.setattr(embedded_install, "_download", offline)
+    with pytest.raises(EmbeddedRedisError, match=r"no route to host.*PATH.*--redis"):
+        embedded_install.server_program()
