@@ -1,0 +1,205 @@
+"""A model's running metrics: what is kept of its outcomes, and the reports made from that."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamfit.metrics import figures, record, window
+from streamfit.metrics.drift import Detector
+from streamfit.metrics.figures import Figures
+from streamfit.metrics.history import POINT_COLUMNS, STEPS, Timeline
+from streamfit.metrics.outcomes import DOUBT, LOSS, MEAN, MISS, MODEL, PREDICTORS, WEIGHT, Outcomes
+from streamfit.metrics.record import Tallies
+from streamfit_client.errors import StoredFormatError
+from streamfit_client.labels import Label
+from streamfit_client.limits import MAX_CLASSES
+from streamfit_client.spec import ModelSpec
+from streamfit_client.status import Figure, Metrics
+
+LEAST_SAMPLES_TO_JUDGE = 1_000
+LEAST_GAIN = 0.002  # over the baseline, as a share of its loss
+
+
+class Monitor:
+    """Records outcomes. The state depends on the samples alone, however they are split into calls.
+
+    A sample counts by its weight, and one of weight 0 does not count at all.
+    """
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self._spec = spec
+        self._has_probability = spec.loss == "logistic"
+        self._losses = _reported_losses(spec)
+        self._timeline, self._detector = Timeline.blank(), Detector.blank()
+        self._tallies = _blank_tallies(spec)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The whole state, to be stored or patched in place. A new class makes two of the arrays grow."""
+        return {**self._tallies._asdict(), **self._timeline._asdict(), **self._detector._asdict()}
+
+    def load(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Take a copy of stored `arrays`."""
+        blank = Monitor(self._spec)
+        if self._spec.task == "multiclass" and np.ndim(arrays.get("classes", ())) == 2:
+            blank._make_room(min(len(arrays["classes"]), MAX_CLASSES))
+        for name, array in blank.arrays.items():
+            stored = arrays.get(name)
+            if not isinstance(stored, np.ndarray) or (stored.shape, stored.dtype) != (
+                array.shape,
+                array.dtype,
+            ):
+                raise StoredFormatError(f"the stored metrics don't fit the model: {name} has the wrong shape")
+            array[...] = stored
+        if not blank._is_sound():
+            raise StoredFormatError("the stored metrics are damaged: they hold impossible values")
+        self._tallies, self._timeline, self._detector = blank._tallies, blank._timeline, blank._detector
+
+    def record(self, outcomes: Outcomes, class_count: int) -> None:
+        if self._spec.task == "regression":
+            record.record_numbers(outcomes, self._tallies, self._timeline, self._detector)
+            return
+        self._make_room(class_count)
+        record.record_classes(outcomes, self._tallies, self._timeline, self._detector, self._has_probability)
+
+    def report(self, classes: Sequence[Label] | None) -> dict[str, Any]:
+        """The `metrics`, `window` and `trend` of a ModelStatus, as plain values."""
+        names = classes or self._spec.classes or ([0, 1] if self._spec.task == "binary" else [])
+        return {
+            "metrics": Metrics(**self._overall(names)).model_dump(),
+            "window": Metrics(**self._windowed(names)).model_dump(),
+            "trend": self.trend(),
+        }
+
+    def trend(self) -> dict[str, Any]:
+        """All that `find_alerts` needs of the metrics. It is much cheaper than a report."""
+        watched = "log_loss" if self._has_probability else next(iter(self._losses))
+        return {
+            "figure": watched,
+            "rises": self._detector.rise_count,
+            "latest_rises": [rise.model_dump() for rise in self._detector.latest_rises()],
+            "beats_baseline": self._beats_baseline(),
+        }
+
+    def history(self) -> dict[str, Any]:
+        """A History, as plain values."""
+        rings = [(step, *self._timeline.ring_points(ring)) for ring, step in enumerate(STEPS)]
+        return {
+            "overview": self._curve(None, *self._timeline.overview_points()),
+            "recent": [self._curve(step, ends, means) for step, ends, means in rings if ends],
+            "rises": [rise.model_dump() for rise in self._detector.latest_rises()],
+        }
+
+    def _make_room(self, class_count: int) -> None:
+        classes, confusion = self._tallies.classes, self._tallies.confusion
+        if class_count > len(classes) and self._spec.task == "multiclass":
+            named = len(confusion) - 1
+            new_places = [named] * (min(class_count, record.CONFUSED_CLASSES) - named)
+            self._tallies = self._tallies._replace(
+                classes=np.pad(classes, [(0, class_count - len(classes)), (0, 0)]),
+                confusion=np.insert(np.insert(confusion, new_places, 0, 0), new_places, 0, 1).copy(order="C"),
+            )
+
+    def _is_sound(self) -> bool:
+        """Whether every stored value that becomes an index is within its array."""
+        tallies = self._tallies
+        if not (
+            self._timeline.is_sound() and all(np.isfinite(array).all() for array in self.arrays.values())
+        ):
+            return False
+        if self._spec.task == "regression":
+            return True
+        indexes = np.append(
+            tallies.window[:, [record.TRUTH, record.PREDICTED]], tallies.labels[record.LEADER]
+        )
+        return bool(indexes.min() >= -1 and indexes.max() < len(tallies.classes))
+
+    def _overall(self, classes: Sequence[Label]) -> Figures:
+        if not (samples := self._timeline.samples):
+            return {}
+        sums = self._timeline.total()
+        if self._spec.task == "regression":
+            return self._describe_numbers(samples, sums, self._tallies.labels[record.SPREAD])
+        return self._describe(samples, sums) | self._describe_classes(self._tallies, classes, are_ties=False)
+
+    def _windowed(self, classes: Sequence[Label]) -> Figures:
+        rows = self._tallies.window[: self._timeline.samples].astype(np.float64)
+        if not rows[:, record.WEIGHT].any():
+            return {}
+        if self._spec.task == "regression":
+            return self._describe_numbers(len(rows), window.sum_numbers(rows), window.spread(rows))
+        described = self._describe_classes(window.tally_classes(rows, self._tallies), classes, are_ties=True)
+        return self._describe(len(rows), window.sum_classes(rows)) | described
+
+    def _describe(self, samples: int, sums: np.ndarray) -> Figures:
+        means = sums / sums[WEIGHT]
+        losses = {
+            name: {figure: _shown(figure, means[first + loss]) for figure, loss in self._losses.items()}
+            for name, first in PREDICTORS.items()
+        }
+        return {"samples": samples, "weight": sums[WEIGHT], **losses.pop("model"), "baselines": losses}
+
+    def _describe_numbers(self, samples: int, sums: np.ndarray, spread: float) -> Figures:
+        return self._describe(samples, sums) | {"r2": figures.r2(sums[MODEL + LOSS], spread)}
+
+    def _describe_classes(self, tallies: Tallies, classes: Sequence[Label], are_ties: bool) -> Figures:
+        is_binary = self._spec.task == "binary"
+        true, predicted, right = tallies.classes[:, record.TRUE_WEIGHT :].T
+        described = figures.precision_and_recall(true, predicted, right, is_binary)
+        described["confusion"] = figures.confusion(tallies.confusion, classes)
+        if is_binary and self._has_probability:
+            described["calibration"] = figures.calibration(tallies.calibration)
+        return described | figures.ranking(tallies.scores, are_ties)
+
+    def _curve(self, step: int | None, ends: list[int], means: np.ndarray) -> dict[str, Any]:
+        columns = dict(zip(POINT_COLUMNS, means.T, strict=True))
+        kept = {figure: loss for figure, loss in self._losses.items() if loss != DOUBT}
+        lines = {
+            name: {figure: _shown(figure, columns[first + loss]) for figure, loss in kept.items()}
+            for name, first in PREDICTORS.items()
+        }
+        return {"step": step, "samples": ends, **lines}
+
+    def _beats_baseline(self) -> bool | None:
+        """Over the finest curve, since a window of a thousand samples is too noisy for a weak model."""
+        if self._timeline.samples < LEAST_SAMPLES_TO_JUDGE:
+            return None
+        means = dict(zip(POINT_COLUMNS, self._timeline.ring_points(0)[1].mean(axis=0), strict=True))
+        judged = [LOSS] if self._has_probability else self._losses.values()
+        return any(means[MODEL + loss] < means[MEAN + loss] * (1 - LEAST_GAIN) for loss in judged)
+
+
+def _reported_losses(spec: ModelSpec) -> dict[Figure, int]:
+    if spec.task == "regression":
+        return {"mae": MISS, "rmse": LOSS}
+    if spec.loss != "logistic":
+        return {"error": MISS}
+    return {"error": MISS, "log_loss": LOSS} | ({"mae": DOUBT} if spec.task == "binary" else {})  # type: ignore[return-value]
+
+
+def _shown(figure: Figure, mean: np.ndarray) -> Any:
+    return (np.sqrt(mean) if figure == "rmse" else mean).tolist()
+
+
+def _blank_tallies(spec: ModelSpec) -> Tallies:
+    is_binary, is_regression = spec.task == "binary", spec.task == "regression"
+    known = 2 if is_binary else len(spec.classes or ())
+    labels, classes = np.zeros(record.PRIOR + 1), np.zeros((max(known, 1), record.RIGHT_WEIGHT + 1))
+    if not is_regression:
+        # The baselines start as if they had seen each known class once, and break the tie as the model does.
+        classes[:known, record.GUESS_WEIGHT] = 1
+        labels[[record.CLASS_COUNT, record.PRIOR]] = known
+        labels[[record.LAST, record.LEADER]] = 1 if is_binary else min(known - 1, 0)
+    # Numbers can exceed float32, which halves the window of a classifier.
+    columns, dtype = (
+        (record.PREVIOUS_MISS, np.float64) if is_regression else (record.PREVIOUS_LOSS, np.float32)
+    )
+    return Tallies(
+        window=np.zeros((spec.window, columns + 1), dtype),
+        labels=labels,
+        classes=classes,
+        confusion=np.zeros((min(len(classes), record.CONFUSED_CLASSES) + 1,) * 2),
+        scores=np.zeros((record.SCORE_BINS * is_binary, 2)),
+        calibration=np.zeros((record.CALIBRATION_BINS * is_binary, 3)),
+    )
