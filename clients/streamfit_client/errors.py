@@ -19,3 +19,35 @@ class UnknownModelError(StreamfitError, LookupError):
 
 class StoredFormatError(StreamfitError):
     """A checkpoint or model file is damaged, or newer than this version of streamfit."""
+
+
+class InvalidSettingError(StreamfitError, ValueError):
+    """A URL or another setting can't be used."""
+
+
+class UnavailableError(StreamfitError, ConnectionError):
+    """Redis or the HTTP server did not answer in time. A write may or may not have happened."""
+
+
+class BacklogFullError(StreamfitError):
+    """The model's backlog is at its limit, or Redis is out of memory. Workers free both."""
+
+
+class RedisRefusedError(StreamfitError):
+    """Redis refused a command for a reason that waiting won't cure, such as a wrong password."""
+
+
+class HTTPError(StreamfitError):
+    """The server refused a request for a reason that has no error of its own."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class UnauthorizedError(HTTPError):
+    """The token is missing, wrong, or not allowed to do this."""
+
+
+class ConflictError(HTTPError):
+    """The request conflicts with the model as it is, such as creating it again with another spec."""

@@ -12,3 +12,7 @@ MAX_LABEL_CHARACTERS = 200
 MAX_LABEL_MAGNITUDE = 1e100
 MAX_SAMPLE_WEIGHT = 1e9
 MAX_MODEL_NAME_CHARACTERS = 64
+
+# Our producers wait, and HTTP answers 429, while a model's stream holds this much.
+MAX_BACKLOG_BYTES = 512 << 20
+MAX_BACKLOG_ENTRIES = 1_000_000

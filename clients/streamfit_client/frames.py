@@ -1,0 +1,162 @@
+"""NumPy, SciPy, pandas, Polars and Arrow data as one Arrow table, with few copies and no value changed."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from streamfit_client.errors import InvalidSampleError
+
+# Arrow keeps a column of these Python types as it is. Any mixture it would coerce or refuse.
+_UNIFORM_TYPES = ({str}, {int}, {float}, {bool}, set())
+_CONVERSION_ERRORS = (pa.ArrowException, OverflowError, UnicodeError)
+_ROWS_AT_ONCE = 4096
+
+Column = Any  # an Arrow array, or a list of Python values that no Arrow type holds exactly
+
+
+def to_samples(data: Any, extras: Mapping[str, Any], label_column: str | None) -> Any:
+    """A table in the nested layout, or an iterator of sample dicts if some column is of mixed types.
+
+    `extras` has the `label`, `weight` and `id` of each row, as values or as the name of a column.
+    """
+    features, rows = _features(data)
+    if "label" not in extras and label_column is not None:
+        extras = {**extras, "label": label_column}
+    columns = {key: _extra(key, values, features, rows) for key, values in extras.items()}
+    named = features if isinstance(features, dict) else {}
+    if any(isinstance(column, list) for column in (*named.values(), *columns.values())):
+        return _sample_dicts(features, columns, rows)
+    return pa.table({"features": _struct(named, rows) if features is named else features, **columns})
+
+
+def _features(data: Any) -> tuple[Any, int]:
+    """Columns by name, or one Arrow array of whole rows, and the number of rows."""
+    if hasattr(data, "tocsr"):
+        return _sparse_rows(data), data.shape[0]
+    if isinstance(data, np.ndarray):
+        return _from_numpy(data), len(data)
+    if hasattr(data, "iloc") and data.ndim == 2:
+        return _by_name(data.columns, [to_column(series) for _, series in data.items()]), len(data)
+    try:
+        table = _to_arrow_table(data)
+    except (TypeError, ValueError) as error:
+        raise InvalidSampleError(f"a {type(data).__name__} is not a table of samples: {error}") from None
+    return _by_name(table.column_names, [to_column(column) for column in table.columns]), table.num_rows
+
+
+def _to_arrow_table(data: Any) -> pa.Table:
+    return data if isinstance(data, pa.Table) else pa.RecordBatchReader.from_stream(data).read_all()
+
+
+def _by_name(names: Any, columns: list[Column]) -> dict[str, Column]:
+    names = [str(name) for name in names]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InvalidSampleError(f"more than one column is named {repeated[0]!r}")
+    return dict(zip(names, columns, strict=True))
+
+
+def _from_numpy(array: Any) -> Any:
+    if array.dtype.names and array.ndim == 1:
+        return {name: to_column(array[name]) for name in array.dtype.names}
+    if array.ndim != 2:
+        raise InvalidSampleError(f"an array of samples needs 2 dimensions, not the shape {array.shape}")
+    if array.dtype.kind != "f" or array.shape[1] == 0:  # Whole numbers may be ids, so they stay whole.
+        columns = array.T if np.ma.isMaskedArray(array) else np.asarray(array).T
+        return {str(index): to_column(column) for index, column in enumerate(columns)}
+    values = np.ascontiguousarray(np.ma.filled(array, np.nan), dtype=_float_type(array))
+    return pa.FixedSizeListArray.from_arrays(pa.array(values.reshape(-1)), array.shape[1])
+
+
+def _float_type(array: Any) -> type:
+    return np.float32 if array.dtype.kind == "f" and array.dtype.itemsize <= 4 else np.float64
+
+
+def _sparse_rows(matrix: Any) -> pa.Array:
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise InvalidSampleError("a sparse matrix of samples needs 2 dimensions and real numbers")
+    rows = matrix.tocsr()
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    try:
+        offsets, indices = pa.array(rows.indptr, pa.int32()), pa.array(rows.indices, pa.int32())
+        values = pa.array(rows.data).cast(pa.from_numpy_dtype(_float_type(rows)))
+    except _CONVERSION_ERRORS as error:
+        raise InvalidSampleError(
+            f"the sparse matrix does not fit 32-bit indices and floats: {error}"
+        ) from None
+    return pa.MapArray.from_arrays(offsets, indices, values)
+
+
+def to_column(values: Any) -> Column:
+    if hasattr(values, "to_arrow"):
+        values = values.to_arrow()
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return _decodable(values)
+    if hasattr(values, "sparse"):
+        values = values.sparse.to_dense()
+    if not hasattr(values, "dtype"):
+        values = list(values)
+    try:
+        if getattr(values, "dtype", object) != object or _is_uniform(values):  # noqa: E721
+            return pa.array(values, from_pandas=not isinstance(values, np.ndarray) or values.dtype == object)
+    except _CONVERSION_ERRORS:
+        pass
+    return list(values)
+
+
+def _decodable(column: Any) -> Any:
+    """Arrow can't decode a dictionary of string views, which is what Polars gives for a category."""
+    if pa.types.is_dictionary(column.type) and pa.types.is_string_view(column.type.value_type):
+        return column.cast(pa.dictionary(column.type.index_type, pa.string()))
+    return column
+
+
+def _is_uniform(values: Any) -> bool:
+    values = getattr(values, "values", values)
+    types = set(map(type, values)) - {type(None)}
+    if float in types and len(types) > 1 and all(value != value for value in values if type(value) is float):
+        types.remove(float)  # NaN only marks the missing ones.
+    if types == {list}:
+        return all(type(item) is str for value in values if type(value) is list for item in value)
+    return types in _UNIFORM_TYPES
+
+
+def _extra(key: str, values: Any, features: Any, rows: int) -> Column:
+    if isinstance(values, str):
+        if not isinstance(features, dict) or values not in features:
+            raise InvalidSampleError(f"no column is named {values!r}: give each row's {key}, or its column")
+        return features.pop(values)
+    shape = getattr(values, "shape", None) or (len(values := list(values)),)
+    if shape not in ((rows,), (rows, 1)):
+        raise InvalidSampleError(f"{rows} rows need {rows} of {key}, not the shape {shape}")
+    return to_column(np.asarray(values).reshape(-1) if len(shape) == 2 else values)
+
+
+def _struct(columns: dict[str, Column], rows: int) -> Any:
+    if not columns:
+        return pa.repeat(pa.scalar({}, pa.struct([])), rows)
+    return pa.table(columns).to_struct_array()
+
+
+def _sample_dicts(features: Any, extras: dict[str, Column], rows: int) -> Iterator[dict[str, Any]]:
+    for start in range(0, rows, _ROWS_AT_ONCE):
+        block = slice(start, min(start + _ROWS_AT_ONCE, rows))
+        if isinstance(features, dict):
+            vectors = _dicts(features, block)
+        elif pa.types.is_map(features.type):
+            vectors = [{str(index): value for index, value in row} for row in features[block].to_pylist()]
+        else:
+            vectors = features[block].to_pylist()
+        for vector, rest in zip(vectors, _dicts(extras, block), strict=True):
+            yield {"features": vector, **rest}
+
+
+def _dicts(columns: dict[str, Column], block: slice) -> list[dict[str, Any]]:
+    parts = [column[block] for column in columns.values()]
+    lists = [part if isinstance(part, list) else part.to_pylist() for part in parts]
+    rows = zip(*lists, strict=True) if lists else [()] * (block.stop - block.start)
+    return [dict(zip(columns, row, strict=True)) for row in rows]

@@ -1,0 +1,69 @@
+"""Python values to msgpack samples."""
+
+import reprlib
+import sys
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime
+from typing import Any
+
+import msgspec
+
+from streamfit_client.errors import InvalidSampleError
+
+Features = Mapping[str, Any] | Sequence[Any] | Any  # a dict, or a row of NumPy or pandas
+
+
+def plain(value: Any) -> Any:
+    """What msgspec can encode, for a value that it can't. NumPy and pandas are used only if loaded."""
+    if (pandas := sys.modules.get("pandas")) is not None:
+        if value is pandas.NA or value is pandas.NaT:
+            return None
+        if isinstance(value, pandas.Series):
+            return value.to_dict()
+    if (numpy := sys.modules.get("numpy")) is not None and isinstance(value, numpy.generic | numpy.ndarray):
+        if value.dtype.kind == "M":
+            return value.astype("datetime64[us]").tolist()
+        if value.dtype.kind == "m":
+            return (value / numpy.timedelta64(1, "s")).tolist()
+        return (value.astype(float) if value.dtype == numpy.longdouble else value).tolist()
+    return _as_builtin(value)
+
+
+def _as_builtin(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return datetime.combine(value.date(), value.timetz())
+    if isinstance(value, date):
+        return date(value.year, value.month, value.day)
+    if isinstance(value, Mapping):
+        return dict(value)
+    for builtin in (str, float, int):
+        if isinstance(value, builtin):
+            return builtin(value)
+    raise TypeError(f"{reprlib.repr(value)} is of type {type(value).__name__}, which a sample can't hold")
+
+
+ENCODING_ERRORS = (TypeError, OverflowError, RecursionError, UnicodeError, msgspec.EncodeError)
+pack = msgspec.msgpack.Encoder(enc_hook=plain, decimal_format="number").encode
+
+
+def encode(sample: object) -> bytes:
+    try:
+        return pack(sample)
+    except ENCODING_ERRORS as error:
+        raise unencodable(sample, error) from None
+
+
+def unencodable(sample: object, error: Exception) -> InvalidSampleError:
+    """The error for a sample that `pack` failed on, with the feature named."""
+    features = sample.get("features") if isinstance(sample, Mapping) else None
+    for name, value in features.items() if isinstance(features, Mapping) else ():
+        try:
+            pack(value)
+        except ENCODING_ERRORS as cause:
+            return InvalidSampleError(f"feature {reprlib.repr(name)}: {cause}")
+    return InvalidSampleError(str(error))
+
+
+def join(encoded: Sequence[bytes]) -> bytes:
+    """The msgpack list of items that are already encoded."""
+    return b"".join([b"\xdd" + len(encoded).to_bytes(4), *encoded])
