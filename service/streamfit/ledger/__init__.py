@@ -1,0 +1,7 @@
+"""A model with everything else that is a pure function of its stream's entries. No I/O."""
+
+from streamfit.ledger.entries import TICK
+from streamfit.ledger.ledger import Ledger
+from streamfit.ledger.snapshots import SnapshotFiles
+
+__all__ = ["TICK", "Ledger", "SnapshotFiles"]

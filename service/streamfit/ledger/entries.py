@@ -1,0 +1,112 @@
+"""The entries that are not samples: served predictions, late labels and control."""
+
+import reprlib
+from typing import Annotated, Any
+
+import msgspec
+import pydantic_core
+
+from streamfit_client.errors import InvalidSampleError
+from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES
+
+Fields = dict[bytes, bytes]
+Entry = tuple[bytes, Fields]
+
+FORMS = {form.encode(): form for form in ("json", "msgpack", "arrow", "predicted", "labels", "control")}
+TICK: Fields = {b"control": b'{"op":"tick"}'}
+MAX_ID_CHARACTERS = 256
+MAX_CONTROL_BYTES = 1 << 20
+
+Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Finite = Annotated[float, msgspec.Meta(ge=-1e308, le=1e308)]
+
+
+class Served(msgspec.Struct, omit_defaults=True):
+    """The answer that a prediction's caller got."""
+
+    prediction: bool | int | Finite | str | None
+    score: Finite | None = None
+    probability: Probability | None = None
+    probabilities: dict[Any, Probability] | None = None
+
+
+class Predicted(msgspec.Struct):
+    id: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_CHARACTERS)]
+    features: msgspec.Raw
+    served: Served
+
+
+class Tick(msgspec.Struct, tag_field="op", tag="tick"):
+    """Only moves the clock."""
+
+
+class Retune(msgspec.Struct, tag_field="op", tag="retune"):
+    changes: dict[str, Any]
+
+
+class TakeSnapshot(msgspec.Struct, tag_field="op", tag="snapshot"):
+    snapshot: str
+
+
+class DropSnapshot(msgspec.Struct, tag_field="op", tag="drop_snapshot"):
+    snapshot: str
+
+
+class Rollback(msgspec.Struct, tag_field="op", tag="rollback"):
+    snapshot: str
+
+
+Control = Tick | Retune | TakeSnapshot | DropSnapshot | Rollback
+
+_PREDICTED = msgspec.msgpack.Decoder(Annotated[list[Predicted], msgspec.Meta(max_length=MAX_ENTRY_SAMPLES)])
+_CONTROL = msgspec.json.Decoder(Control)
+
+
+def entry_time(entry_id: bytes) -> int:
+    """Milliseconds since the epoch: the only clock that a model sees."""
+    return int(entry_id.partition(b"-")[0])
+
+
+def payload_of(fields: Fields) -> tuple[str, bytes]:
+    names = [name for name in fields if name in FORMS]
+    if len(names) != 1:
+        raise InvalidSampleError(f"an entry needs exactly one of the fields {', '.join(FORMS.values())}")
+    return FORMS[names[0]], fields[names[0]]
+
+
+def read_id(value: object) -> str:
+    """7 and "7" are one id."""
+    if isinstance(value, str | int) and not isinstance(value, bool):
+        text = str(value)
+        if 0 < len(text) <= MAX_ID_CHARACTERS:
+            return text
+    raise InvalidSampleError(
+        f"id {reprlib.repr(value)} is not a whole number or a string of 1 to {MAX_ID_CHARACTERS} characters"
+    )
+
+
+def read_predicted(payload: bytes) -> list[Predicted]:
+    predictions: list[Predicted] = _decode(_PREDICTED.decode, payload, "predicted", MAX_ENTRY_BYTES)
+    return predictions
+
+
+def read_labels(payload: bytes) -> list[Any]:
+    """The items are not checked yet, so that one bad label does not cost the others."""
+    labels = _decode(pydantic_core.from_json, payload, "labels", MAX_ENTRY_BYTES)
+    if isinstance(labels, list) and len(labels) > MAX_ENTRY_SAMPLES:
+        raise InvalidSampleError(f"more than {MAX_ENTRY_SAMPLES:,} labels at once")
+    return labels if isinstance(labels, list) else [labels]
+
+
+def read_control(payload: bytes) -> Control:
+    control: Control = _decode(_CONTROL.decode, payload, "control", MAX_CONTROL_BYTES)
+    return control
+
+
+def _decode(decoder: Any, payload: bytes, form: str, limit: int) -> Any:
+    if len(payload) > limit:
+        raise InvalidSampleError(f"`{form}` is larger than {limit >> 20} MiB")
+    try:
+        return decoder(payload)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InvalidSampleError(f"`{form}` can't be read: {error}") from None

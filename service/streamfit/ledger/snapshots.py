@@ -1,0 +1,96 @@
+"""Which snapshots a model has, and when one is taken without being asked for."""
+
+import re
+import time
+from typing import Any, Protocol
+
+from streamfit.codec import State
+from streamfit.model import Model
+from streamfit_client.errors import InvalidSpecError, StoredFormatError, StreamfitError
+from streamfit_client.keys import MODEL_NAME_PATTERN
+
+MAX_NAMED = 20
+KEPT_PER_PERIOD = 2
+AUTOMATIC = "auto-"
+BEFORE_ROLLBACK = AUTOMATIC + "before-rollback"
+
+_HOUR = 3_600_000
+_LAST_NAMEABLE_SECOND = 253_402_300_799  # a raw producer can choose any entry id
+
+
+class UnknownSnapshotError(StreamfitError, LookupError):
+    """The model has no snapshot of this name."""
+
+
+class SnapshotFiles(Protocol):
+    """Kept by the worker, which commits these writes together with the checkpoint."""
+
+    def save(self, name: str, data: bytes, /) -> None: ...
+    def load(self, name: str, /) -> bytes | None: ...
+    def delete(self, name: str, /) -> None: ...
+
+
+class Snapshots:
+    def __init__(self, state: State | None = None) -> None:
+        state = state or {"listed": [], "next_hour": 0, "learned": 0}
+        self._listed: dict[str, dict[str, Any]] = {item["name"]: item for item in state["listed"]}
+        self.next_hour: int = state["next_hour"]
+        self._learned: int = state["learned"]  # at the last automatic snapshot
+
+    def state(self) -> State:
+        return {"listed": self.listed(), "next_hour": self.next_hour, "learned": self._learned}
+
+    def listed(self) -> list[dict[str, Any]]:
+        return list(self._listed.values())
+
+    def require(self, name: str) -> None:
+        if name not in self._listed:
+            known = ", ".join(self._listed) or "none"
+            raise UnknownSnapshotError(f"no snapshot is named {name[:80]!r}; the model has: {known}")
+
+    def require_room_for(self, name: str) -> None:
+        if not re.fullmatch(MODEL_NAME_PATTERN, name) or name.startswith(AUTOMATIC):
+            raise InvalidSpecError(
+                f"snapshot name {name[:80]!r} must be formed like a model's, and not start with {AUTOMATIC!r}"
+            )
+        if sum(not other.startswith(AUTOMATIC) for other in self._listed if other != name) >= MAX_NAMED:
+            raise InvalidSpecError(f"a model keeps at most {MAX_NAMED} named snapshots: delete one first")
+
+    def take(self, name: str, model: Model, now: int, files: SnapshotFiles) -> None:
+        data = model.to_bytes()
+        files.save(name, data)
+        self._listed.pop(name, None)
+        self._listed[name] = {
+            "name": name,
+            "learned": model.learned,
+            "time": now / 1000,
+            "bytes": len(data),
+            "automatic": name.startswith(AUTOMATIC),
+        }
+
+    def drop(self, name: str, files: SnapshotFiles) -> None:
+        self.require(name)
+        del self._listed[name]
+        files.delete(name)
+
+    def open(self, name: str, files: SnapshotFiles) -> Model:
+        """An imported model arrives as a file that is not listed."""
+        data = files.load(name)
+        if data is None:
+            self.require(name)
+            raise StoredFormatError(f"snapshot {name!r} is missing from Redis")
+        return Model.from_bytes(data)
+
+    def enter_hour(self, model: Model, now: int, files: SnapshotFiles) -> None:
+        """The first entry of each hour (UTC) saves the model as it stood, if it has learned since."""
+        is_first = self.next_hour == 0
+        is_new_day = now // (24 * _HOUR) != (self.next_hour - 1) // (24 * _HOUR)
+        seconds = min(now // 1000, _LAST_NAMEABLE_SECOND)
+        self.next_hour = (seconds * 1000 // _HOUR + 1) * _HOUR
+        if not is_first and model.learned != self._learned:
+            prefix = AUTOMATIC + ("day-" if is_new_day else "hour-")
+            stamp = time.strftime("%Y-%m-%d" if is_new_day else "%Y-%m-%dT%H", time.gmtime(seconds))
+            self.take(prefix + stamp, model, now, files)
+            for name in [name for name in self._listed if name.startswith(prefix)][:-KEPT_PER_PERIOD]:
+                self.drop(name, files)
+        self._learned = model.learned
