@@ -1,1 +1,23 @@
 """Streaming online learning on Redis."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamfit.model import Model
+    from streamfit.replica import Replica
+
+__all__ = ["Model", "Replica"]
+
+_MODULES = {"Model": "model", "Replica": "replica"}
+
+
+def __getattr__(name: str) -> Any:
+    """Exports load on first use, so that the command line starts without numba."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

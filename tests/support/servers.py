@@ -21,7 +21,7 @@ def require_program(*names):
     for name in names:
         if found := shutil.which(name, path=folders):
             return found
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not installed")
 
 
 class RedisServer(EmbeddedRedis):

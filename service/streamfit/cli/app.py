@@ -59,7 +59,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog="Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but some rows were rejected, 130 interrupted.",
+    epilog="Exit status: 0 done, 1 failed, 2 wrong usage, 3 some rows were rejected, 130 interrupted.",
 )
 
 
