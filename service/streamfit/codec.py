@@ -63,3 +63,11 @@ def unpack(stored: bytes) -> State:
         return msgspec.msgpack.decode(body[:header_size], type=State, ext_hook=find_array)
     except (ValueError, TypeError, OverflowError, SyntaxError, RecursionError) as error:
         raise StoredFormatError(f"the stored model is malformed: {error}") from None
+
+
+def stored_array(array: Any, dtype: str, *shape: int | None) -> np.ndarray:
+    """`array`, if it has this type and shape (None for any length): kernels check no bounds of their own."""
+    fits = isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == len(shape)
+    if not fits or any(wanted not in (None, length) for wanted, length in zip(shape, array.shape, strict=True)):
+        raise StoredFormatError("the stored model is malformed: an array has the wrong type or shape")
+    return np.asarray(array)

@@ -1,5 +1,5 @@
 """How kernels are compiled and cached, and the few machine operations that numba lacks."""
 
-from streamfit.jit.compiler import inline, kernel
+from streamfit.jit.compiler import Record, inline, kernel, subroutine
 
-__all__ = ["inline", "kernel"]
+__all__ = ["Record", "inline", "kernel", "subroutine"]

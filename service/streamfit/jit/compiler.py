@@ -18,6 +18,7 @@ import xxhash
 import streamfit_client.limits
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Record = Any  # an item of a structured array, which numba passes by reference
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _SOURCE_ROOT = Path(__file__).parents[1]
@@ -37,6 +38,11 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A part of a kernel's hot path, merged into its callers."""
     return cast(Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def subroutine(function: Function) -> Function:
+    """A part of a kernel that runs seldom or long, so that a call costs less than a copy."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
 
 
 @functools.cache

@@ -1,0 +1,218 @@
+"""Hashing, and the conversions between strings and numbers or times. A string is an address and a size."""
+
+import math
+
+import numpy as np
+
+from streamfit.jit import inline, subroutine
+from streamfit.jit.machine import bits_of, fold_product, load8, load32, load64, store8, strtod
+
+DIGITS_ROOM = 128  # enough for any number that is written or parsed here
+
+# Odd constants with no structure: the leading fraction bits of the square roots of 2, 3, 5 and 7.
+_SALT_A, _SALT_B, _SALT_C, _SALT_D = (int(math.sqrt(n) % 1 * 2**52) << 11 | 0x2B5 for n in (2, 3, 5, 7))
+_ZERO, _POINT, _MINUS, _PLUS, _COLON, _SPACE = b"0.-+: "
+_NA, _N_A, _NAN, _NULL, _TRUE, _FALSE = (
+    int.from_bytes(word, "little") for word in (b"na", b"n/a", b"nan", b"null", b"true", b"false")
+)
+
+
+@inline
+def combine(key: int, other: int) -> int:
+    return int(fold_product(fold_product(key ^ _SALT_A, other ^ _SALT_B) ^ _SALT_C, _SALT_D))
+
+
+@inline
+def hash_bytes(seed: int, start: int, size: int) -> int:
+    """Eight bytes at a time. The last read overlaps the one before, so none passes the end."""
+    state, last = seed + size, 0
+    if size >= 8:
+        for at in range(start, start + size - 8, 8):
+            state = fold_product(state ^ _SALT_A, load64(at) ^ _SALT_B)
+        last = load64(start + size - 8)
+    elif size >= 4:
+        last = load32(start) << 32 | load32(start + size - 4)
+    elif size > 0:
+        last = load8(start) << 16 | load8(start + (size >> 1)) << 8 | load8(start + size - 1)
+    return combine(state, last)
+
+
+@inline
+def write_whole(target: int, whole: int) -> int:
+    """Writes decimal digits, and returns how many bytes they took."""
+    rest, ten = np.uint64(abs(whole)), np.uint64(10)
+    size, shorter = 2 if whole < 0 else 1, rest // ten
+    while shorter:
+        size, shorter = size + 1, shorter // ten
+    for at in range(target + size - 1, target - 1, -1):
+        store8(at, _ZERO + np.int64(rest % ten))
+        rest //= ten
+    if whole < 0:
+        store8(target, _MINUS)
+    return size
+
+
+@subroutine
+def write_fraction(target: int, number: float) -> int:
+    """Writes a number that is not whole as people do, if 15 digits suffice, and otherwise as its bits."""
+    power = 1.0
+    for decimals in range(1, 16):
+        power *= 10
+        scaled = np.rint(abs(number) * power)
+        if scaled < 1e15 and scaled / power == abs(number):
+            store8(target, _MINUS)
+            point = 1 if number < 0 else 0
+            point += write_whole(target + point, int(scaled) // int(power))
+            write_whole(target + point, int(power) + int(scaled) % int(power))  # the leading 1 keeps the zeros
+            store8(target + point, _POINT)
+            return point + 1 + decimals
+    store8(target, ord("#"))
+    return 1 + write_whole(target + 1, bits_of(number))
+
+
+@subroutine
+def write_boolean(target: int, value: int) -> int:
+    for index in range(5):
+        store8(target + index, (_TRUE if value else _FALSE) >> 8 * index)
+    return 4 if value else 5
+
+
+@inline
+def strip(start: int, size: int) -> tuple[int, int]:
+    while size and load8(start) <= _SPACE:
+        start, size = start + 1, size - 1
+    while size and load8(start + size - 1) <= _SPACE:
+        size -= 1
+    return start, size
+
+
+@inline
+def _short_word(start: int, size: int) -> int:
+    """Up to five lower-cased letters as one integer."""
+    word = 0
+    for index in range(size if size <= 5 else 0):
+        word |= (load8(start + index) | 0x20) << 8 * index
+    return word
+
+
+@inline
+def means_missing(start: int, size: int) -> bool:
+    return size == 0 or _short_word(start, size) in (_NA, _N_A, _NAN, _NULL)
+
+
+@inline
+def parse_boolean(start: int, size: int) -> int:
+    """1 or 0 for true or false in any case, and otherwise -1."""
+    word = _short_word(start, size)
+    return 1 if word == _TRUE else 0 if word == _FALSE else -1
+
+
+@inline
+def _is_digit(at: int, end: int) -> bool:
+    return at < end and bool(_ZERO <= load8(at) <= _ZERO + 9)
+
+
+@inline
+def is_zero_padded(start: int, size: int) -> bool:
+    return size > 1 and load8(start) == _ZERO and _is_digit(start + 1, start + size)
+
+
+@inline
+def _digits(at: int, end: int) -> tuple[int, int]:
+    """The value of up to 19 digits (negative if it overflows), and where they stop."""
+    value, stop = np.uint64(0), min(end, at + 19)
+    while _is_digit(at, stop):
+        value, at = value * np.uint64(10) + np.uint64(load8(at) - _ZERO), at + 1
+    return int(np.int64(value)), at
+
+
+@inline
+def _sign(at: int, end: int) -> tuple[int, int]:
+    if at < end and load8(at) in (_MINUS, _PLUS):
+        return -1 if load8(at) == _MINUS else 1, at + 1
+    return 1, at
+
+
+@subroutine
+def parse_whole(start: int, size: int) -> tuple[bool, int]:
+    sign, first = _sign(start, start + size)
+    value, stop = _digits(first, start + size)
+    return first < stop and stop == start + size and value >= 0, sign * value
+
+
+@subroutine
+def parse_number(start: int, size: int, scratch: int) -> float:
+    """A decimal number, or NaN. The C library rounds it, from a copy that has no locale's decimal mark."""
+    end = start + size
+    sign, at = _sign(start, end)
+    digits, point = 0, -1
+    while digits < DIGITS_ROOM - 32 and (_is_digit(at, end) or (at < end and load8(at) == _POINT and point < 0)):
+        if load8(at) == _POINT:
+            point = digits
+        else:
+            store8(scratch + digits, load8(at))
+            digits += 1
+        at += 1
+    exponent, has_exponent = 0, at < end and load8(at) | 0x20 == ord("e")
+    if has_exponent:
+        has_exponent, exponent = parse_whole(at + 1, end - at - 1)
+    if digits == 0 or (at < end and not has_exponent) or abs(exponent) > 9999:
+        return np.nan
+    store8(scratch + digits, ord("e"))
+    exponent -= digits - point if point >= 0 else 0
+    store8(scratch + digits + 1 + write_whole(scratch + digits + 1, exponent), 0)
+    return float(sign * strtod(scratch))
+
+
+@inline
+def may_be_time(start: int, size: int) -> bool:
+    return size >= 10 and load8(start + 4) == _MINUS and load8(start + 7) == _MINUS
+
+
+@inline
+def _exactly(count: int, at: int, end: int) -> int:
+    """The value of exactly `count` digits, or one too large for any part of a time."""
+    value, stop = _digits(at, min(end, at + count))
+    return value if stop == at + count else 99_999
+
+
+@subroutine
+def parse_time(start: int, size: int) -> tuple[bool, int]:
+    """Unix seconds from an ISO 8601 date, with or without a time and an offset."""
+    end, at = start + size, start + 10
+    year, month, day = _exactly(4, start, end), _exactly(2, start + 5, end), _exactly(2, start + 8, end)
+    valid = may_be_time(start, size) and year <= 9999 and 1 <= month <= 12 and 1 <= day <= 31
+    seconds = 86_400 * _days_since_1970(year, month, day)
+    if at < end and load8(at) in (ord("T"), ord("t"), _SPACE):
+        clock, at = _parse_clock(at + 1, end)
+        valid, seconds = valid and clock <= 86_400, seconds + clock
+        if at < end and load8(at) | 0x20 == ord("z"):
+            at += 1
+        elif at < end:
+            sign, after_sign = _sign(at, end)
+            offset, stop = _parse_clock(after_sign, end)
+            valid, seconds, at = valid and after_sign > at and offset < 86_400, seconds - sign * offset, stop
+    return valid and at == end, seconds
+
+
+@subroutine
+def _parse_clock(at: int, end: int) -> tuple[int, int]:
+    """Seconds from hh[:mm[:ss[.fraction]]], with or without the colons, and where it stops."""
+    seconds, at = 3600 * _exactly(2, at, end), at + 2
+    for unit in (60, 1):
+        if at < end and load8(at) == _COLON:
+            at += 1
+        if _is_digit(at, end):
+            seconds, at = seconds + unit * _exactly(2, at, end), at + 2
+    if at < end and load8(at) == _POINT:
+        at += 1
+        while _is_digit(at, end):
+            at += 1
+    return seconds, at
+
+
+@inline
+def _days_since_1970(year: int, month: int, day: int) -> int:
+    # Years counted from March end with their leap day.
+    year, month = (year, month - 3) if month > 2 else (year - 1, month + 9)
+    return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day - 719_469

@@ -1,0 +1,106 @@
+"""Machine operations for kernels. Addresses and hashes are int64."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+def operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Turn `emit(builder, *arguments)`, which writes LLVM code, into a function that kernels can call."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+            value = emit(builder, *arguments)
+            return context.get_dummy_value() if result is types.void else value
+
+        typed = result(*parameters), generate
+        by_arity = [lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed]
+        return intrinsic(by_arity[len(parameters) - 1])
+
+    return define
+
+
+def _loader(bits: int, big_endian: bool = False) -> Any:
+    @operation(types.int64, types.int64)
+    def load(builder: Any, address: Any) -> Any:
+        value = builder.load(builder.inttoptr(address, ir.IntType(bits).as_pointer()), align=1)
+        return builder.zext(builder.bswap(value) if big_endian else value, _I64)
+
+    return load
+
+
+load8, load32, load64 = _loader(8), _loader(32), _loader(64)
+load16_big, load32_big, load64_big = (_loader(bits, big_endian=True) for bits in (16, 32, 64))
+
+
+@operation(types.void, types.int64, types.int64)
+def store8(builder: Any, address: Any, value: Any) -> None:
+    builder.store(builder.trunc(value, _I8), builder.inttoptr(address, _I8.as_pointer()))
+
+
+@operation(types.void, types.int64, types.int64, types.int64)
+def copy_bytes(builder: Any, target: Any, source: Any, size: Any) -> None:
+    pointers = (builder.inttoptr(address, _I8.as_pointer()) for address in (target, source))
+    cgutils.raw_memmove(builder, *pointers, size, 1)
+
+
+@operation(types.void, types.int64)
+def prefetch(builder: Any, address: Any) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [_I8.as_pointer(), _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [builder.inttoptr(address, _I8.as_pointer()), _I32(0), _I32(3), _I32(1)])
+
+
+@operation(types.int64, types.int64, types.int64)
+def fold_product(builder: Any, left: Any, right: Any) -> Any:
+    """The two halves of the 128-bit product, xored."""
+    wide = ir.IntType(128)
+    product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
+    return builder.xor(builder.trunc(product, _I64), builder.trunc(builder.lshr(product, wide(64)), _I64))
+
+
+@operation(types.int64, types.float64)
+def bits_of(builder: Any, number: Any) -> Any:
+    return builder.bitcast(number, _I64)
+
+
+@operation(types.float64, types.int64)
+def double_from_bits(builder: Any, bits: Any) -> Any:
+    return builder.bitcast(bits, ir.DoubleType())
+
+
+@operation(types.float64, types.int64)
+def single_from_bits(builder: Any, bits: Any) -> Any:
+    return builder.fpext(builder.bitcast(builder.trunc(bits, _I32), ir.FloatType()), ir.DoubleType())
+
+
+@operation(types.float64, types.int64)
+def strtod(builder: Any, address: Any) -> Any:
+    text = _I8.as_pointer()
+    signature = ir.FunctionType(ir.DoubleType(), [text, text])
+    function = cgutils.get_or_insert_function(builder.module, signature, "strtod")
+    return builder.call(function, [builder.inttoptr(address, text), text(None)])
+
+
+@operation(types.float64, types.float64, types.float64)
+def clamp(builder: Any, value: Any, bound: Any) -> Any:
+    """`value` kept within ±bound, with no branch."""
+    capped = builder.select(builder.fcmp_ordered("<", value, bound), value, bound)
+    floor = builder.fneg(bound)
+    return builder.select(builder.fcmp_ordered(">", capped, floor), capped, floor)
+
+
+def _address_of(_typing: Any, buffer: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(context.make_array(buffer)(context, builder, arguments[0]).data, _I64)
+
+    return types.int64(buffer), generate
+
+
+address_of = intrinsic(_address_of)
