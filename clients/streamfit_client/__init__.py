@@ -1,1 +1,76 @@
 """Send samples to streamfit and query its models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from streamfit_client.errors import (
+    BacklogFullError,
+    ConflictError,
+    HTTPError,
+    InvalidSampleError,
+    InvalidSettingError,
+    InvalidSpecError,
+    RedisRefusedError,
+    StoredFormatError,
+    StreamfitError,
+    UnauthorizedError,
+    UnavailableError,
+    UnknownModelError,
+    WaitTimeoutError,
+)
+
+if TYPE_CHECKING:
+    from streamfit_client.client import AsyncClient, Client
+    from streamfit_client.producer import AsyncProducer, Producer
+    from streamfit_client.results import Prediction, Predictions, Receipt
+    from streamfit_client.spec import ModelSpec
+    from streamfit_client.status import ModelStatus
+
+__all__ = [
+    "AsyncClient",
+    "AsyncProducer",
+    "BacklogFullError",
+    "Client",
+    "ConflictError",
+    "HTTPError",
+    "InvalidSampleError",
+    "InvalidSettingError",
+    "InvalidSpecError",
+    "ModelSpec",
+    "ModelStatus",
+    "Prediction",
+    "Predictions",
+    "Producer",
+    "Receipt",
+    "RedisRefusedError",
+    "StoredFormatError",
+    "StreamfitError",
+    "UnauthorizedError",
+    "UnavailableError",
+    "UnknownModelError",
+    "WaitTimeoutError",
+]
+
+# Loaded at first use, so that a producer never pays for httpx, nor `streamfit --help` for any of them.
+_MODULES = {
+    "AsyncClient": "client",
+    "AsyncProducer": "producer",
+    "Client": "client",
+    "ModelSpec": "spec",
+    "ModelStatus": "status",
+    "Prediction": "results",
+    "Predictions": "results",
+    "Producer": "producer",
+    "Receipt": "results",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

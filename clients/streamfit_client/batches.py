@@ -34,7 +34,7 @@ def to_samples(
     for key, values in extras.items():
         if not hasattr(values, "__iter__"):
             raise InvalidSampleError(f"give one {key} for each row, not the single value {values!r}")
-    if any(hasattr(data, mark) for mark in _FRAME_MARKS):
+    if is_frame(data):
         from streamfit_client import frames
 
         return frames.to_samples(data, extras, "label" if labelled else None)
@@ -71,6 +71,10 @@ def _sample(row: Any, named: dict[str, str], own_label: bool) -> dict[str, Any]:
     features = dict(row)
     names = {"label": "label", **named} if own_label else named
     return {"features": features, **{key: features.pop(name, None) for key, name in names.items()}}
+
+
+def is_frame(data: Any) -> bool:
+    return any(hasattr(data, mark) for mark in _FRAME_MARKS)
 
 
 def is_table(samples: Any) -> bool:

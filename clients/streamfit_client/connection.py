@@ -1,6 +1,5 @@
 """One URL for any Redis: standalone, Unix socket, TLS, Sentinel or Cluster."""
 
-import re
 from typing import Any, cast
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -11,6 +10,9 @@ from redis.connection import ConnectionPool, parse_url
 from redis.retry import Retry
 
 from streamfit_client.errors import InvalidSettingError
+from streamfit_client.settings import redact
+
+__all__ = ["REDIS_ERRORS", "connect", "is_transient", "redact"]
 
 REDIS_ERRORS = (exceptions.RedisError, exceptions.RedisClusterException)
 
@@ -54,12 +56,6 @@ def connect(url: str, *, timeout: float = 10.0, **options: Any) -> Redis:
         ) from None
 
 
-def redact(url: str) -> str:
-    """`url` without its passwords, even if it is malformed."""
-    url = re.sub(r"(?i)(password=)[^&]*", r"\1***", url)
-    return re.sub(r"(?s)^([\w+]+://)?.*@", r"\1***@", url.strip())
-
-
 def is_transient(error: BaseException) -> bool:
     """Whether a restart, failover or slot migration explains `error`, so that waiting may cure it."""
     if isinstance(error, _DENIED) or isinstance(error.__cause__, _DENIED):
@@ -81,7 +77,7 @@ def _open(url: SplitResult, defaults: dict[str, Any]) -> Redis:
         options["ssl"] = True
     if topology == "sentinel":
         return _sentinel_master(_addresses(hosts, 26379), url.path, options)
-    nodes = [ClusterNode(*address) for address in _addresses(hosts, 6379)]
+    nodes = [ClusterNode(*address) for address in _addresses(hosts, 6379)]  # type: ignore[no-untyped-call]
     # For commands on the keys of one slot, a cluster client behaves as a plain one.
     return cast(Redis, RedisCluster(startup_nodes=nodes, require_full_coverage=False, **options))
 
@@ -106,4 +102,5 @@ def _sentinel_master(sentinels: list[tuple[str, int]], path: str, options: dict[
     asking |= {key: options.pop(f"sentinel_{key}", None) for key in ("username", "password")}
     asking |= {"socket_timeout": 1.0, "socket_connect_timeout": 1.0}  # There are others to ask.
     manager = Sentinel(sentinels, sentinel_kwargs=asking)
-    return manager.master_for(unquote(service), **{"db": int(database or 0), **options})
+    master: Redis = manager.master_for(unquote(service), **{"db": int(database or 0), **options})
+    return master

@@ -1,8 +1,18 @@
 """The errors that streamfit raises on purpose. Each message names its cause."""
 
+from typing import Self
+
 
 class StreamfitError(Exception):
     """The base of every error below."""
+
+    rows_taken = 0  # When a call with many rows fails: how many of them, from the first, it had dealt with.
+
+    def after_rows(self, count: int) -> Self:
+        if count:
+            self.rows_taken = count
+            self.args = (f"{self}; the first {count:,} rows of this call were taken, the others were not",)
+        return self
 
 
 class InvalidSpecError(StreamfitError, ValueError):
@@ -31,6 +41,10 @@ class UnavailableError(StreamfitError, ConnectionError):
 
 class BacklogFullError(StreamfitError):
     """The model's backlog is at its limit, or Redis is out of memory. Workers free both."""
+
+
+class WaitTimeoutError(StreamfitError, TimeoutError):
+    """What is in the stream was not learned within the time that the caller would wait."""
 
 
 class RedisRefusedError(StreamfitError):

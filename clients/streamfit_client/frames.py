@@ -10,7 +10,7 @@ import pyarrow as pa
 from streamfit_client.errors import InvalidSampleError
 
 # Arrow keeps a column of these Python types as it is. Any mixture it would coerce or refuse.
-_UNIFORM_TYPES = ({str}, {int}, {float}, {bool}, set())
+_UNIFORM_TYPES: tuple[set[type], ...] = ({str}, {int}, {float}, {bool}, set())
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, UnicodeError)
 _ROWS_AT_ONCE = 4096
 
@@ -66,7 +66,7 @@ def _from_numpy(array: Any) -> Any:
     if array.dtype.kind != "f" or array.shape[1] == 0:  # Whole numbers may be ids, so they stay whole.
         columns = array.T if np.ma.isMaskedArray(array) else np.asarray(array).T
         return {str(index): to_column(column) for index, column in enumerate(columns)}
-    values = np.ascontiguousarray(np.ma.filled(array, np.nan), dtype=_float_type(array))
+    values: Any = np.ascontiguousarray(np.ma.filled(array, np.nan), dtype=_float_type(array))
     return pa.FixedSizeListArray.from_arrays(pa.array(values.reshape(-1)), array.shape[1])
 
 

@@ -11,6 +11,7 @@ MAX_CLASSES = 1_000
 MAX_LABEL_CHARACTERS = 200
 MAX_LABEL_MAGNITUDE = 1e100
 MAX_SAMPLE_WEIGHT = 1e9
+MAX_ID_CHARACTERS = 256
 MAX_MODEL_NAME_CHARACTERS = 64
 
 # Our producers wait, and HTTP answers 429, while a model's stream holds this much.

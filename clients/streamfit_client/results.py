@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import overload
+from typing import Any, Literal, overload
 
 from streamfit_client.labels import Label
+from streamfit_client.status import ModelStatus
 
 
 @dataclass(slots=True)
@@ -20,7 +21,7 @@ class Explanation:
 class Prediction:
     """The answer for one sample."""
 
-    prediction: Label | None
+    prediction: Label | None = None
     score: float | None = None
     probability: float | None = None
     version: int = 0  # samples that the answering weights have learned
@@ -109,3 +110,52 @@ class Weight:
     name: str
     weight: float
     label: Label | None = None  # multiclass: the class that it counts for
+
+
+@dataclass(slots=True)
+class Change:
+    """What became of a retuning, snapshot or rollback. One that is not yet applied waits in the stream."""
+
+    applied: bool
+    version: int | None = None
+    generation: str | None = None
+    reason: str | None = None
+
+
+@dataclass(slots=True)
+class Snapshot:
+    name: str
+    learned: int
+    time: float  # seconds since 1970
+    bytes: int
+    automatic: bool
+
+
+@dataclass(slots=True)
+class RejectedSample:
+    entry: str  # its id in the stream
+    time: float
+    index: int | None  # within the entry; None if the whole entry was rejected
+    reason: str
+    form: str
+    encoding: Literal["sample", "text", "base64"]  # `content` is one sample, or the whole entry
+    content: Any
+    truncated: bool
+
+
+@dataclass(slots=True)
+class Rejected:
+    total: int  # the list is bounded, so this may be more than it holds
+    rejected: list[RejectedSample]  # newest first
+
+
+@dataclass(slots=True)
+class Listing:
+    models: list[ModelStatus]
+    streams_without_model: list[str]
+
+
+@dataclass(slots=True)
+class Health:
+    status: Literal["ok", "degraded"]
+    redis: bool

@@ -12,11 +12,11 @@ class Backoff:
         self._pause = first
         self._longest = longest
 
-    def next_pause(self) -> float | None:
+    def next_pause(self, at_least: float = 0.0) -> float | None:
         """None once the time is up."""
         left = self._deadline - time.monotonic()
         pause, self._pause = self._pause, min(2 * self._pause, self._longest)
-        return min(pause * random.uniform(0.7, 1.0), left) if left > 0 else None
+        return min(max(pause * random.uniform(0.7, 1.0), at_least), left) if left > 0 else None
 
     def sleep(self) -> bool:
         """Take the next pause, or return False if the time is up."""

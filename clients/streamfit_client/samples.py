@@ -7,6 +7,7 @@ from datetime import date, datetime
 from typing import Any
 
 import msgspec
+import pydantic_core
 
 from streamfit_client.errors import InvalidSampleError
 
@@ -51,6 +52,16 @@ def encode(sample: object) -> bytes:
         return pack(sample)
     except ENCODING_ERRORS as error:
         raise unencodable(sample, error) from None
+
+
+def decoded(value: object) -> Any:
+    """`value` in plain Python, as the worker will see it."""
+    return msgspec.msgpack.decode(encode(value))
+
+
+def encode_json(value: object) -> bytes:
+    """Unlike msgspec's, this keeps NaN and infinity, so that the server can refuse them by name."""
+    return pydantic_core.to_json(decoded(value), bytes_mode="base64")
 
 
 def unencodable(sample: object, error: Exception) -> InvalidSampleError:

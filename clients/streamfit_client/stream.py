@@ -2,7 +2,6 @@
 
 import itertools
 import time
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal, TypeVar, cast
@@ -12,6 +11,7 @@ from redis.exceptions import MovedError, OutOfMemoryError, ResponseError, TryAga
 
 from streamfit_client.connection import REDIS_ERRORS, is_transient
 from streamfit_client.errors import BacklogFullError, RedisRefusedError, UnavailableError, UnknownModelError
+from streamfit_client.identity import Identity
 from streamfit_client.keys import ModelKeys
 from streamfit_client.limits import MAX_BACKLOG_BYTES, MAX_BACKLOG_ENTRIES
 from streamfit_client.retry import Backoff
@@ -35,7 +35,7 @@ end
 
 
 class StreamWriter:
-    """Safe to share between threads. After a fork, make a new one: it carries a producer's identity."""
+    """Safe to share between threads, and to use after a fork."""
 
     def __init__(
         self,
@@ -51,15 +51,15 @@ class StreamWriter:
         self._keys = ModelKeys(name)
         self._replicas = replicas
         self._max_bytes, self._max_entries = max_backlog_bytes, max_backlog_entries
-        self._producer = uuid.uuid4().hex
-        self._sequence = itertools.count()
+        self._identity = Identity()
         self._room_bytes, self._room_entries, self._looked_at = 0, 0, 0.0
 
     def stamp(self, entry: Entry) -> Entry:
         """`entry` with a `producer` and `seq`, so that it counts once however often it is appended."""
         if "producer" in entry:
             return entry
-        return {**entry, "producer": self._producer, "seq": str(next(self._sequence))}
+        producer, seq = self._identity.next()
+        return {**entry, "producer": producer, "seq": str(seq)}
 
     def spec(self, timeout: float = 0.0) -> ModelSpec:
         """The model's spec as stored now."""
@@ -82,11 +82,11 @@ class StreamWriter:
                 return attempt()
             except (BacklogFullError, OutOfMemoryError) as error:
                 if when_full != "wait" or not patience.sleep():
-                    raise _explain(error) from None
+                    raise explain(error) from None
             except REDIS_ERRORS as error:
                 self._looked_at = 0.0
                 if not is_transient(error) or not patience.sleep():
-                    raise _explain(error) from error
+                    raise explain(error) from error
 
     def _append_once(self, entries: list[Entry], when_full: WhenFull, patience: Backoff) -> list[bytes]:
         if when_full == "ignore":
@@ -109,7 +109,7 @@ class StreamWriter:
         if is_recent and self._room_bytes > 0 and self._room_entries > 0:
             return
         self._stored_spec()
-        length = cast(int, self._redis.xlen(self._keys.samples))
+        length = self._redis.xlen(self._keys.samples)
         size = self._stream_bytes() if length else 0
         self._room_bytes = min(self._max_bytes - size, _LOOK_BYTES)
         self._room_entries = self._max_entries - length
@@ -122,7 +122,7 @@ class StreamWriter:
 
     def _stream_bytes(self) -> int:
         try:
-            return cast(int | None, self._redis.memory_usage(self._keys.samples, samples=0)) or 0
+            return self._redis.memory_usage(self._keys.samples, samples=0) or 0
         except ResponseError:  # Some hosts forbid MEMORY. The limit on entries and maxmemory still hold.
             return 0
 
@@ -139,7 +139,8 @@ def _parse_spec(stored: bytes) -> ModelSpec:
     return ModelSpec.model_validate_json(stored)
 
 
-def _explain(error: Exception) -> Exception:
+def explain(error: Exception) -> Exception:
+    """Our error for one of redis-py's."""
     if isinstance(error, BacklogFullError):
         return error
     if isinstance(error, OutOfMemoryError):

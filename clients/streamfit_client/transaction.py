@@ -61,7 +61,7 @@ def _exchange(connection: Any, commands: Sequence[Command]) -> list[Any]:
 
 @contextmanager
 def _connection(node: Redis) -> Iterator[Any]:
-    connection = node.connection_pool.get_connection()
+    connection: Any = node.connection_pool.get_connection()
     try:
         yield connection
     except BaseException:
