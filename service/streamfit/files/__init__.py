@@ -1,0 +1,1 @@
+"""One streaming reader for every file format. `dataset.Dataset` is the place to start."""

@@ -1,0 +1,106 @@
+"""A chunk is an Arrow table of consecutive rows of a file, bad rows included.
+
+Its columns are `features`, `line` and `fault` (why the row is bad, or null), and where the file has them,
+`label`, `weight` and `tag`. JSON rows vary in shape, so their `features` are msgpack bytes.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Faults = dict[int, str]  # by index in the chunk
+
+
+class BadRow(NamedTuple):
+    line: int
+    reason: str
+
+
+def make_chunk(features: pa.Array, lines: Any, faults: Mapping[int, str], **extras: Any) -> pa.Table:
+    columns = {"features": features, "line": pa.array(lines, pa.int64())}
+    columns |= {name: column for name, column in extras.items() if column is not None}
+    return with_faults(pa.table({**columns, "fault": pa.nulls(len(features), pa.string())}), faults)
+
+
+def struct_of(columns: Mapping[str, pa.Array], length: int) -> pa.Array:
+    if not columns:
+        return pa.Array.from_buffers(pa.struct([]), length, [None])
+    return pa.StructArray.from_arrays(list(columns.values()), names=list(columns))
+
+
+def label_array(labels: Sequence[Any]) -> pa.Array:
+    """Labels of mixed types become the strings that mean the same."""
+    kinds = {type(label) for label in labels if label is not None}
+    if kinds and kinds <= {int, float}:
+        return whole_if_possible(pa.array([None if x is None else float(x) for x in labels], pa.float64()))
+    if kinds == {bool}:
+        return pa.array(labels, pa.bool_())
+    return pa.array([None if label is None else label_text(label) for label in labels], pa.string())
+
+
+def label_text(label: object) -> str:
+    if isinstance(label, bool):
+        return str(label).lower()
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def whole_if_possible(numbers: pa.Array) -> pa.Array:
+    values = numbers.fill_null(0).to_numpy()
+    is_whole = bool(np.all((np.abs(values) < 2**53) & (values == np.rint(values))))
+    return numbers.cast(pa.int64()) if is_whole else numbers
+
+
+def with_faults(chunk: pa.Table, faults: Mapping[int, str]) -> pa.Table:
+    """A row keeps the first fault that was found in it."""
+    if not faults:
+        return chunk
+    reasons = pa.array([faults.get(index) for index in range(len(chunk))], pa.string())
+    return chunk.set_column(chunk.column_names.index("fault"), "fault", pc.coalesce(chunk["fault"], reasons))
+
+
+def bad_rows(chunk: pa.Table) -> list[BadRow]:
+    if chunk["fault"].null_count == len(chunk):
+        return []
+    bad = chunk.select(["line", "fault"]).drop_null()
+    return list(map(BadRow, bad["line"].to_pylist(), bad["fault"].to_pylist()))
+
+
+def good_rows(chunk: pa.Table) -> pa.Table:
+    return chunk if chunk["fault"].null_count == len(chunk) else chunk.filter(chunk["fault"].is_null())
+
+
+def refused_rows(rows: pa.Table, rejections: Iterable[Any]) -> list[BadRow]:
+    """A model's or a server's rejections, which count from the start of `rows`, by line."""
+    return [BadRow(rows["line"][rejection.index].as_py(), rejection.reason) for rejection in rejections]
+
+
+def samples_of(rows: pa.Table) -> pa.Table | list[dict[str, Any]]:
+    """As the protocol has them: a table in the nested layout, or samples to encode as msgpack."""
+    samples = rows.select([name for name in ("features", "label", "weight") if name in rows.column_names])
+    if not pa.types.is_binary(samples["features"].type):
+        return samples
+    return [sample | {"features": msgspec.Raw(sample["features"])} for sample in samples.to_pylist()]
+
+
+def joined(chunks: Sequence[pa.Table]) -> pa.Table:
+    """One table, although later chunks may have more columns, or labels of another type."""
+    types = {chunk["label"].type for chunk in chunks if "label" in chunk.column_names}
+    if len(types) > 1 and not types <= {pa.int64(), pa.float64()}:
+        chunks = [
+            chunk.set_column(chunk.column_names.index("label"), "label", chunk["label"].cast(pa.string()))
+            for chunk in chunks
+        ]
+    return pa.concat_tables(chunks, promote_options="permissive")
+
+
+def split(chunk: pa.Table, most_bytes: int) -> Iterator[pa.Table]:
+    if len(chunk) > 1 and chunk.nbytes > most_bytes:
+        half = len(chunk) // 2
+        yield from split(chunk.slice(0, half), most_bytes)
+        yield from split(chunk.slice(half), most_bytes)
+    elif len(chunk):
+        yield chunk

@@ -1,0 +1,151 @@
+"""A labelled file or table, with the spec that suits it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from itertools import chain
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamfit.files.chunks import Faults, with_faults
+from streamfit.files.options import FileError, Reading, ReadOptions, listed, no_such_column
+from streamfit.files.reader import read_chunks
+from streamfit.files.source import Source
+from streamfit.files.survey import LabelSurvey
+from streamfit.files.typed import read_batches
+from streamfit_client.errors import InvalidSampleError
+from streamfit_client.spec import ROLES, ModelSpec
+
+SORTED_WARNING = (
+    "the rows are sorted by label, which flatters the running error and skews the model towards the last "
+    "rows; pass --shuffle"
+)
+_SURVEYED_ROWS, _SURVEYED_CHUNKS = 20_000, 4
+
+
+def roles_of(spec: Mapping[str, Any]) -> dict[str, str]:
+    return {name: role for role in ROLES for name in spec.get(role) or ()}
+
+
+class Dataset:
+    """Reads ahead until it knows the columns and the labels. Iterate over it once, for its chunks.
+
+    `spec` holds what the user has chosen, and the rest is inferred. For a model that exists, pass its whole
+    spec, and the roles of the features that it has `known`.
+    """
+
+    def __init__(
+        self,
+        data: str | PathLike[str] | pa.Table,
+        options: ReadOptions | None = None,
+        spec: Mapping[str, Any] | None = None,
+        *,
+        positive: str | None = None,
+        known: Mapping[str, str] | None = None,
+    ) -> None:
+        chosen = dict(spec or {})
+        self.source = None if isinstance(data, pa.Table) else Source(data)
+        self.name = self.source.name if self.source else "the data"
+        self._read: Callable[[Reading], Iterator[pa.Table]] = (
+            partial(read_chunks, self.source)
+            if self.source
+            else partial(read_batches, data.to_batches(1 << 16))
+        )
+        self._new_reading = partial(Reading, options or ReadOptions(), {**(known or {}), **roles_of(chosen)})
+        self._whole_survey = LabelSurvey()
+        is_complete = self._look_ahead()
+        try:
+            self.settings = chosen if known is not None else self._infer(chosen, positive, is_complete)
+        except FileError as error:
+            raise FileError(f"{self.name}: {error}") from None
+        self.spec = ModelSpec.parse(self.settings)
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        for chunk in chain((self._ahead.pop(0) for _ in range(len(self._ahead))), self._rest):
+            chunk = with_faults(chunk, self._label_faults(chunk["label"]))
+            self._whole_survey.add(chunk)
+            yield chunk
+
+    @property
+    def is_sorted(self) -> bool:
+        """By label. For a pipe this may only show once it has been read."""
+        return max(self._survey, self._whole_survey, key=lambda survey: survey.rows).is_sorted
+
+    def _look_ahead(self) -> bool:
+        """Whether the survey has seen every label."""
+        self.reading, self._survey = self._new_reading(), LabelSurvey()
+        self._rest, self._ahead = self._read(self.reading), []
+        is_pipe = self.source is not None and not self.source.is_file
+        for chunk in self._rest:
+            self._ahead.append(chunk)
+            self._survey.add(chunk)
+            is_enough = self._survey.rows >= _SURVEYED_ROWS or len(self._ahead) >= _SURVEYED_CHUNKS
+            if is_enough or (self.source and self.source.is_waiting and self._survey.rows):
+                break
+        else:
+            if not self._ahead:
+                raise FileError(f"{self.name}: it has no rows")
+            return True
+        if is_pipe or self._survey.is_telling:
+            return False
+        self._survey = LabelSurvey()
+        for chunk in self._read(self._new_reading()):
+            self._survey.add(chunk)
+        return True
+
+    def _infer(self, chosen: dict[str, Any], positive: str | None, is_complete: bool) -> dict[str, Any]:
+        columns = self.reading.columns
+        for name, role in roles_of(chosen).items():
+            if columns and name not in columns and name.partition(".")[0] not in columns:
+                raise FileError(f"{role}: {no_such_column(name, columns)}")
+        if not self._survey.rows:
+            fault = next(filter(None, self._ahead[0]["fault"].to_pylist()), "the label is missing")
+            raise FileError(f"no row can be learned; in the first, {fault}")
+        settings = {"task": self._task(chosen, positive, is_complete), **chosen}
+        if positive is not None and (settings["task"] != "binary" or "classes" in chosen):
+            raise FileError("--positive suits a binary task whose spec has no `classes`")
+        if settings["task"] == "binary" and not chosen.get("classes"):
+            settings["classes"] = self._survey.binary_classes(positive)
+        for name, role in self.reading.pinned.items():
+            settings[role] = [*settings.get(role, ()), name]
+        return {key: value for key, value in settings.items() if value is not None}
+
+    def _task(self, chosen: Mapping[str, Any], positive: str | None, is_complete: bool) -> str:
+        if "task" in chosen:
+            return str(chosen["task"])
+        if chosen.get("loss") in ("squared", "huber"):
+            return "regression"
+        if isinstance(chosen.get("classes"), list):
+            return "binary" if len(chosen["classes"]) == 2 else "multiclass"
+        task = self._survey.task(is_complete=is_complete)
+        if positive is not None and task != "binary":
+            raise FileError(
+                f"--positive needs two classes, but the labels are {listed(self._survey.counts, 8)}"
+            )
+        return task
+
+    def _label_faults(self, labels: pa.ChunkedArray) -> Faults:
+        if self.spec.task == "regression" and pa.types.is_floating(labels.type):
+            suspects = labels.filter(pc.invert(pc.is_finite(labels)), null_selection_behavior="emit_null")
+        else:
+            suspects = labels
+        faults: Faults = {}
+        bad = {
+            label: reason for label in suspects.unique().to_pylist() if (reason := self._label_fault(label))
+        }
+        if bad:
+            positions = pc.index_in(labels, pa.array(list(bad), labels.type)).fill_null(-1).to_numpy()
+            reasons = list(bad.values())
+            faults = {at: reasons[positions[at]] for at in np.flatnonzero(positions >= 0).tolist()}
+        return faults
+
+    def _label_fault(self, label: object) -> str | None:
+        try:
+            self.spec.read_label(label)
+        except InvalidSampleError as error:
+            column = self.reading.label_column
+            return f"column {column!r}: {error}" if column else str(error)
+        return None

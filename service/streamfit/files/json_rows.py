@@ -1,0 +1,150 @@
+"""JSON Lines and JSON arrays. A row is a sample with `features`, or a flat object that holds the label."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+from pydantic_core import from_json
+
+from streamfit.files import numbers
+from streamfit.files.chunks import Faults, label_array, make_chunk
+from streamfit.files.options import FileError, Reading, find_column, no_such_column
+from streamfit.files.source import MAX_LINE_BYTES, Block
+from streamfit_client.labels import sample_weight
+
+_JUDGED_ROWS = 300
+_BETWEEN_ROWS = re.compile(r"[\s,\[\]]*")
+_KINDS = {bool: "boolean", int: "numeric", float: "numeric", str: "string", list: "list", dict: "map"}
+
+Parsed = list[tuple[int, Any]]  # each row's line, and its value or the ValueError that stands for it
+
+
+def read_json_lines(blocks: Iterable[Block], reading: Reading) -> Iterator[pa.Table]:
+    batches = (
+        [
+            (at, _parse_line(line))
+            for at, line in enumerate(block.data.split(b"\n"), block.first_line)
+            if line.strip()
+        ]
+        for block in blocks
+    )
+    return map(_Samples(reading).chunk, filter(None, batches))
+
+
+def read_json_array(texts: Iterable[str], reading: Reading) -> Iterator[pa.Table]:
+    return map(_Samples(reading).chunk, filter(None, _parse_values(texts)))
+
+
+def _parse_line(line: bytes) -> Any:
+    try:
+        return from_json(line.rstrip(b", "))
+    except ValueError as error:
+        return ValueError(f"not JSON: {str(error).replace('line 1 ', '')}")
+
+
+def _parse_values(texts: Iterable[str]) -> Iterator[Parsed]:
+    """The objects of an array of any size, or objects that follow one another over many lines."""
+    decode, rest, line, depth = json.JSONDecoder().raw_decode, "", 1, 0
+    fault = None
+    for text in texts:
+        rest, at, rows, fault = rest + text, 0, [], None
+        while fault is None:
+            gap = _BETWEEN_ROWS.match(rest, at)[0]  # type: ignore[index]
+            at, line, depth = at + len(gap), line + gap.count("\n"), depth + gap.count("[") - gap.count("]")
+            if depth > 1:
+                raise FileError(f"line {line}: each row of a JSON array must be an object, not another array")
+            if at == len(rest):
+                break
+            try:
+                value, end = decode(rest, at)
+            except (ValueError, RecursionError) as error:  # or a value that the next text completes
+                within = rest.count("\n", at, getattr(error, "pos", at))
+                fault = (
+                    f"line {line + within} is not JSON: {getattr(error, 'msg', 'it is too deep or too long')}"
+                )
+            else:
+                rows.append((line, value))
+                at, line = end, line + rest.count("\n", at, end)
+        rest = rest[at:]
+        yield rows
+        if len(rest) > MAX_LINE_BYTES:
+            break
+    if fault or depth:
+        raise FileError(fault or f"its JSON array is not closed at line {line}: the file is cut short")
+
+
+class _Samples:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._numeric = {name for name, role in reading.roles.items() if role == "numeric"}
+        self._is_judged = False
+
+    def chunk(self, rows: Parsed) -> pa.Table:
+        if not self._is_judged:
+            self._judge([row for _, row in rows[:_JUDGED_ROWS] if isinstance(row, dict)])
+        samples, faults = [], Faults()
+        for at, (_, row) in enumerate(rows):
+            try:
+                samples.append(self._sample(row))
+            except (ValueError, OverflowError, RecursionError) as error:
+                samples.append((b"\x80", None, None))
+                faults[at] = str(error)
+        features, labels, weights = zip(*samples, strict=True)
+        weighted = pa.array(weights, pa.float64()) if any(weight is not None for weight in weights) else None
+        lines = [line for line, _ in rows]
+        return make_chunk(
+            pa.array(features, pa.binary()), lines, faults, label=label_array(labels), weight=weighted
+        )
+
+    def _judge(self, rows: list[dict[str, Any]]) -> None:
+        """Find the label's key, and the features that hold numbers even if their first value doesn't."""
+        reading, keys = self._reading, list(dict.fromkeys(key for row in rows for key in row))
+        if not rows:
+            return
+        self._is_judged = True
+        if (label := find_column(reading.label, keys)) is not None:
+            reading.label_column = keys[label]
+        elif reading.needs_label:
+            raise FileError(f"{no_such_column(reading.label, keys)}; name the label's key with --label")
+        seen: dict[str, Counter[str]] = {}
+        for features, _, _ in (self._parts(dict(row)) for row in rows):
+            for name, value in features.items() if isinstance(features, dict) else ():
+                if value is not None and not (isinstance(value, str) and numbers.is_missing(value)):
+                    seen.setdefault(name, Counter())[_KINDS[type(value)]] += 1
+        for name, kinds in seen.items():
+            reading.kinds[name] = reading.roles.get(name) or kinds.most_common(1)[0][0]
+        self._numeric |= {name for name, kind in reading.kinds.items() if kind == "numeric"}
+
+    def _parts(self, row: dict[str, Any]) -> tuple[Any, Any, Any]:
+        key, weight_key = self._reading.label_column, self._reading.options.weight
+        if key not in row:
+            key = next((name for name in row if name.casefold() == self._reading.label.casefold()), None)
+        label = None if key is None else row.pop(key)
+        if isinstance(row.get("features"), dict | list):
+            return row["features"], label, row.get(weight_key or "weight")
+        return row, label, row.pop(weight_key, None) if weight_key else None
+
+    def _sample(self, row: Any) -> tuple[bytes, Any, float | None]:
+        if not isinstance(row, dict):
+            raise row if isinstance(row, ValueError) else ValueError("the row is not a JSON object")
+        features, label, weight = self._parts(row)
+        if isinstance(label, dict | list) or (isinstance(label, int) and abs(label) > 2**53):
+            raise ValueError("the label must be a string, a boolean or a number that a float holds")
+        if isinstance(features, dict):
+            for name in [
+                name for name, value in features.items() if type(value) is str and name in self._numeric
+            ]:
+                features[name] = self._number(name, features[name])
+        if isinstance(label, str):
+            label.encode()  # half a surrogate pair is no text
+        return msgspec.msgpack.encode(features), label, None if weight is None else sample_weight(weight)
+
+    def _number(self, name: str, text: str) -> float | None:
+        try:
+            return numbers.read_number(text, self._reading.options.decimal)
+        except ValueError as error:
+            raise ValueError(f"feature {name!r}: {text[:60]!r} {error}") from None

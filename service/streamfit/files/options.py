@@ -1,0 +1,104 @@
+"""How to read a file, and what the reader found out about it."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from streamfit_client.errors import StreamfitError
+
+Format = Literal["csv", "jsonl", "json", "parquet", "libsvm", "vw"]
+DateOrder = Literal["day-first", "month-first"]
+DecimalMark = Literal["point", "comma"]
+
+_ENDS = {"first": 0, "last": -1}
+
+
+class FileError(StreamfitError, ValueError):
+    """A file can't be read, or can be read in more than one way."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Whatever is None is worked out from the file."""
+
+    label: str | None = None
+    weight: str | None = None
+    format: Format | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    header: bool | None = None
+    decimal: DecimalMark | None = None
+    dates: DateOrder | None = None
+
+
+@dataclass
+class Reading:
+    """One pass over a file: what the format's reader is told, and where it notes what it finds."""
+
+    options: ReadOptions
+    roles: Mapping[str, str] = field(default_factory=dict)  # feature name -> a role of the spec, or ""
+    needs_label: bool = True
+    kinds: dict[str, str] = field(default_factory=dict)
+    columns: list[str] = field(default_factory=list)  # empty where rows name their own features
+    label_column: str | None = None
+    # The roles that the spec must declare, because the column's first value would mislead the model.
+    pinned: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        return self.options.label or "label"
+
+    def name_columns(self, names: Sequence[str]) -> tuple[int | None, int | None]:
+        """Adopt a table's column names, spelled as the model spells them. Returns where label and weight are."""
+        spelling = {name_key(name): name for name in self.roles}
+        present = set(names)
+        respelled = (spelling.get(name_key(name), name) for name in names)
+        self.columns = [old if new in present else new for old, new in zip(names, respelled, strict=True)]
+        if len(set(self.columns)) < len(self.columns):
+            twice = next(name for name in self.columns if self.columns.count(name) > 1)
+            raise FileError(f"two columns are named {twice!r}; rename one")
+        label = find_column(self.label, names)
+        if label is None and (self.needs_label or self.options.label):
+            raise FileError(f"{no_such_column(self.label, names)}; name the label's column with --label")
+        weight = find_column(self.options.weight, names) if self.options.weight else None
+        if self.options.weight and weight is None:
+            raise FileError(f"--weight: {no_such_column(self.options.weight, names)}")
+        self.label_column = None if label is None else names[label]
+        return label, weight
+
+
+def name_key(name: str) -> str:
+    """What stays the same when a column's name is retyped: `Unit Price` is `unit_price`."""
+    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+
+
+def position_of(column: str) -> int | None:
+    return int(column) if re.fullmatch(r"-?[0-9]{1,9}", column) else _ENDS.get(column)
+
+
+def find_column(wanted: str, names: Sequence[str]) -> int | None:
+    """By exact name, by retyped name, or by position."""
+    if wanted in names:
+        return names.index(wanted)
+    keys = [name_key(name) for name in names]
+    if name_key(wanted) in keys:
+        return keys.index(name_key(wanted))
+    position = position_of(wanted)
+    return position % len(names) if position is not None and -len(names) <= position < len(names) else None
+
+
+def no_such_column(wanted: str, names: Sequence[str]) -> str:
+    close = difflib.get_close_matches(wanted, names, n=1)
+    return f"no column is named {wanted!r} " + (
+        f"(did you mean {close[0]!r}?)" if close else f"(the columns are {listed(names)})"
+    )
+
+
+def listed(values: Iterable[object], most: int = 24) -> str:
+    shown = [repr(value[:40] if isinstance(value, str) else value) for value in values]
+    if len(shown) > most:
+        shown[most - 2 : -2] = [f"... {len(shown) - most} more"]
+    return ", ".join(shown)

@@ -1,0 +1,93 @@
+"""The one way in for every format: a source becomes chunks."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from itertools import chain
+
+import pyarrow as pa
+
+from streamfit.files import delimited, json_rows, sparse_text, typed
+from streamfit.files.options import FileError, Format, Reading
+from streamfit.files.source import Source, blocks, texts
+
+_SUFFIXES: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".vw": "vw",
+    ".svm": "libsvm",
+    ".libsvm": "libsvm",
+}
+_OTHER_FILES = {
+    b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
+    b"BZh91AY": "compressed with bzip2; unpack it, or pipe it in",
+    b"\xfd7zXZ": "compressed with xz; unpack it, or pipe it in",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or pipe it in",
+}
+_VOWPAL_LINE = re.compile(
+    rf"(?:{sparse_text.NUMBER} +)*(?:'\S*)? ?\|\S* +[^|\s]|(?:{sparse_text.NUMBER} +)+[^\s|]*\|"
+)
+
+
+def read_chunks(source: Source, reading: Reading) -> Iterator[pa.Table]:
+    try:
+        yield from _read(source, reading)
+    except FileError as error:
+        raise FileError(f"{source.name}: {error}") from None
+
+
+def _read(source: Source, reading: Reading) -> Iterator[pa.Table]:
+    pieces = source.pieces()
+    head = next(pieces, b"")
+    pieces = chain([head], pieces)
+    if other := next((what for magic, what in _OTHER_FILES.items() if head.startswith(magic)), None):
+        raise FileError(f"it is {other}")
+    if reading.options.format == "parquet" or head.startswith(b"PAR1\x15"):
+        return _read_parquet(source, pieces, reading)
+    decoded = texts(pieces, reading.options.encoding)
+    start = ""
+    for text in decoded:
+        start += text
+        if "\n" in start.lstrip() or len(start) > 1 << 16:
+            break
+    if "\0" in start[:4]:
+        raise FileError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16-le or utf-16-be")
+    form, decoded = reading.options.format or _format_of(source, start[: 1 << 20]), chain([start], decoded)
+    if form == "json":
+        return json_rows.read_json_array(decoded, reading)
+    read = {
+        "csv": delimited.read_delimited,
+        "jsonl": json_rows.read_json_lines,
+        "libsvm": sparse_text.read_libsvm,
+        "vw": sparse_text.read_vowpal,
+    }[form]
+    return read(blocks(decoded), reading)
+
+
+def _format_of(source: Source, start: str) -> Format:
+    suffix = "".join(re.findall(r"(\.\w+?)(?:\.gz)?$", source.path.name.lower())[:1])
+    if suffix in _SUFFIXES:
+        return _SUFFIXES[suffix]
+    lines = [line.strip() for line in start.split("\n", 20)[:20]]
+    lines = [line for line in lines if line and not line.startswith(("#", "//", "```"))] or [""]
+    if re.match(r"\[\s*([\[{\]]|$)", lines[0]) or lines[0] == "{":
+        return "json"
+    if lines[0].startswith("{") or suffix in (".jsonl", ".ndjson", ".json"):
+        return "jsonl"
+    bare = (re.sub(sparse_text.LIBSVM_ASIDES, "", line).strip() for line in lines)
+    if any(":" in line and re.match(sparse_text.LIBSVM_LINE, line) for line in bare):
+        return "libsvm"
+    return "vw" if _VOWPAL_LINE.match(lines[0]) else "csv"
+
+
+def _read_parquet(source: Source, pieces: Iterator[bytes], reading: Reading) -> Iterator[pa.Table]:
+    def on_progress(share: float) -> None:
+        source.bytes_read = int(share * (source.size or 0))
+
+    if source.is_file and not source.is_compressed:
+        yield from typed.read_parquet(source.path, reading, on_progress)
+        return
+    with tempfile.TemporaryFile() as copy:  # Parquet is read from its end
+        copy.writelines(pieces)
+        yield from typed.read_parquet(copy, reading, on_progress)

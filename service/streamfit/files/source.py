@@ -1,0 +1,153 @@
+"""A file or a pipe as pieces of UTF-8, and as blocks of whole lines."""
+
+import codecs
+import gzip
+import io
+import os
+import queue
+import stat
+import threading
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfit.files.options import FileError
+from streamfit_client.limits import MAX_ENTRY_BYTES
+
+BLOCK_BYTES = 2 << 20
+MAX_LINE_BYTES = MAX_ENTRY_BYTES // 4
+# How long a pipe's first bytes wait for more. The first block waits longest, since it sets the columns' kinds.
+_FIRST_PATIENCE, _PATIENCE = 0.5, 0.05
+
+
+class Block(NamedTuple):
+    data: bytes  # whole lines, each ending in a line feed
+    first_line: int
+    line_count: int
+
+
+class Source:
+    """A path, or `-` for standard input. Gzip is recognised by its content."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.is_stdin = os.fspath(path) == "-"
+        self.name = "standard input" if self.is_stdin else os.fspath(path)
+        try:
+            facts = os.fstat(0) if self.is_stdin else self.path.stat()
+        except OSError as error:
+            raise FileError(f"can't read {self.name}: {error.strerror}") from None
+        if stat.S_ISDIR(facts.st_mode):
+            raise FileError(f"{self.name} is a folder, not a file")
+        self.is_file = stat.S_ISREG(facts.st_mode) and not self.is_stdin
+        self.size = facts.st_size if stat.S_ISREG(facts.st_mode) else None
+        self.version = f"{facts.st_size}:{facts.st_mtime_ns}" if self.is_file else None
+        self.is_compressed = False
+        self.is_waiting = False  # the pipe is open, and has given all that it has for now
+        self.bytes_read = 0
+
+    def pieces(self) -> Iterator[bytes]:
+        """The decompressed bytes. A pipe gives what it has so far, rather than wait for a full block."""
+        self.bytes_read = 0
+        return self._read() if self.size is not None else self._gathered()
+
+    def _gathered(self) -> Iterator[bytes]:
+        for piece, self.is_waiting in _gather(self._read()):
+            yield piece
+
+    def _read(self) -> Iterator[bytes]:
+        try:
+            with io.BufferedReader(io.FileIO(os.dup(0) if self.is_stdin else self.path)) as raw:
+                self.is_compressed = raw.peek(2).startswith(b"\x1f\x8b")
+                stream = gzip.GzipFile(fileobj=raw) if self.is_compressed else raw
+                read = stream.read1 if self.size is None else stream.read
+                while piece := read(BLOCK_BYTES):
+                    self.bytes_read = self.bytes_read + len(piece) if self.size is None else raw.tell()
+                    yield piece
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise FileError(f"its gzip data is damaged or cut short ({error})") from None
+        except OSError as error:
+            raise FileError(f"can't read it: {error.strerror}") from None
+
+
+def _gather(pieces: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
+    arrivals: queue.Queue[bytes | Exception] = queue.Queue(maxsize=32)
+    threading.Thread(target=_pump, args=(pieces, arrivals), daemon=True).start()
+    patience, last = _FIRST_PATIENCE, arrivals.get()
+    while isinstance(last, bytes) and last:
+        gathered, deadline = bytearray(last), time.monotonic() + patience
+        patience, following = _PATIENCE, None
+        with suppress(queue.Empty):
+            while len(gathered) < BLOCK_BYTES and following is None:
+                piece = arrivals.get(timeout=max(0, deadline - time.monotonic()))
+                if isinstance(piece, bytes) and piece:
+                    gathered += piece
+                else:
+                    following = piece
+        yield bytes(gathered), following is None and len(gathered) < BLOCK_BYTES
+        last = arrivals.get() if following is None else following
+    if isinstance(last, Exception):
+        raise last
+
+
+def _pump(pieces: Iterator[bytes], arrivals: "queue.Queue[bytes | Exception]") -> None:
+    try:
+        for piece in pieces:
+            arrivals.put(piece)
+        arrivals.put(b"")
+    except Exception as error:
+        arrivals.put(error)
+
+
+def texts(pieces: Iterable[bytes], encoding: str) -> Iterator[str]:
+    """Decoded, with no byte-order mark and with every line ending as a line feed."""
+    try:
+        b"a".decode(encoding, "ignore")
+        name = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    except LookupError:
+        raise FileError(f"--encoding {encoding!r} is not a text encoding") from None
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(name)(), translate=True)
+    line = 1
+    try:
+        for piece in pieces:
+            yield decoder.decode(piece)
+            line += count_lines(piece)
+        yield decoder.decode(b"", final=True)
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object.count(b"\n", 0, error.start)
+        raise FileError(
+            f"line {line} is not {encoding.upper()} text; name the file's encoding with --encoding "
+            "(such as cp1252, gb18030, shift_jis or utf-16)"
+        ) from None
+
+
+def blocks(pieces: Iterable[str]) -> Iterator[Block]:
+    rest, line = b"", 1
+    for text in pieces:
+        data = text.encode()
+        end = data.rfind(b"\n") + 1
+        if end:
+            whole, rest = b"".join((rest, memoryview(data)[:end])), data[end:]
+            count = count_lines(whole)
+            yield Block(whole, line, count)
+            line += count
+        else:
+            rest += data
+        if len(rest) > MAX_LINE_BYTES:
+            raise FileError(f"line {line} is longer than the limit of {MAX_LINE_BYTES >> 20} MB")
+    if rest:
+        yield Block(rest + b"\n", line, 1)
+
+
+def count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
+def lines_of(block: Block) -> list[str]:
+    return block.data.decode().split("\n")[:-1]

@@ -1,0 +1,116 @@
+"""What a file's labels say: which task they suit, and whether the rows are sorted by them."""
+
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamfit.files.chunks import good_rows
+from streamfit.files.options import FileError, listed
+from streamfit_client.errors import InvalidSampleError
+from streamfit_client.labels import Label, binary_label, class_key, regression_label
+from streamfit_client.limits import MAX_CLASSES
+
+_MOST_NUMBERED_CLASSES = 30
+_CLEAN_SHARE = 0.9
+
+
+class LabelSurvey:
+    def __init__(self) -> None:
+        self.rows = 0
+        self.counts: Counter[str] = Counter()  # by class key, until there are too many to be classes
+        self._spellings: dict[str, Label] = {}
+        self._rises = self._falls = 0
+        self._last: Any = None
+
+    def add(self, chunk: pa.Table) -> None:
+        labels = good_rows(chunk.select(["label", "fault"]))["label"].drop_null().combine_chunks()
+        if not len(labels):
+            return
+        self.rows += len(labels)
+        if len(self.counts) <= MAX_CLASSES:
+            for entry in labels.value_counts().to_pylist():
+                with suppress(InvalidSampleError):
+                    key = class_key(entry["values"])
+                    self.counts[key] += entry["counts"]
+                    self._spellings.setdefault(key, entry["values"])
+        if pa.types.is_boolean(labels.type):
+            labels = labels.cast(pa.int8())
+        self._rises += pc.sum(pc.less(labels[:-1], labels[1:]), min_count=0).as_py()
+        self._falls += pc.sum(pc.greater(labels[:-1], labels[1:]), min_count=0).as_py()
+        with suppress(TypeError):
+            self._rises += self._last < labels[0].as_py()
+            self._falls += self._last > labels[0].as_py()
+        self._last = labels[-1].as_py()
+
+    @property
+    def is_sorted(self) -> bool:
+        changes = self._rises + self._falls
+        if changes >= 10 and min(self._rises, self._falls) <= changes // 100:
+            return True
+        by_chance = self.counts.total() - sum(count**2 for count in self.counts.values()) / max(
+            1, self.counts.total()
+        )
+        return 0 < changes < 1.5 * len(self.counts) and by_chance >= 5 * changes
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether the rows so far are likely to show every kind of label that the rest holds."""
+        return len(self.counts) > 1 and not self.is_sorted
+
+    def task(self, *, is_complete: bool) -> str:
+        if not self.counts:
+            raise FileError("no row has a label")
+        numbers = {key: value for key in self.counts if (value := _as_number(key)) is not None}
+        stock = [key for key in self.counts if _is_stock(key)]
+        are_numbers = self._covers(numbers)
+        classes = list(numbers) if are_numbers else stock if self._covers(stock) else list(self.counts)
+        if set(classes) <= set(stock) and not {"0", "-1"} <= set(classes):
+            return "binary"
+        is_known = is_complete or self.rows >= 1000
+        if are_numbers and not all(value.is_integer() for value in numbers.values()):
+            return "regression"
+        if are_numbers and not is_known:
+            raise FileError(f"labels such as {listed(classes, 6)} may be classes or amounts; pass --task")
+        if len(classes) == 2 and is_known:
+            return "binary"
+        if are_numbers and (len(classes) > _MOST_NUMBERED_CLASSES or 2 * len(classes) > self.rows):
+            return "regression"
+        if len(classes) > MAX_CLASSES:
+            raise FileError(f"the label's column holds more than {MAX_CLASSES} classes; is --label right?")
+        return "multiclass"
+
+    def binary_classes(self, positive: str | None) -> list[Label] | None:
+        """[negative, positive], or None for labels that need no declaring. The later in order is positive."""
+        common = [key for key, _ in self.counts.most_common(2)]
+        if positive is None and (all(map(_is_stock, common)) or self._covers(filter(_is_stock, self.counts))):
+            return None
+        if len(common) < 2:
+            raise FileError(f"only the label {listed(common)} shows; declare both `classes` with --spec")
+        common.sort(key=lambda key: (_as_number(key) or 0, key))
+        if positive is not None and class_key(positive) not in common:
+            raise FileError(f"--positive {positive!r} is not one of the labels {listed(common)}")
+        if positive is not None and class_key(positive) == common[0]:
+            common.reverse()
+        return [self._spellings[key] for key in common]
+
+    def _covers(self, keys: Any) -> bool:
+        """All labels but a few dirty ones. A word that recurs is a class, not dirt."""
+        others = self.counts - Counter({key: self.counts[key] for key in keys})
+        total = self.counts.total()
+        is_few = others.total() <= max(1, (1 - _CLEAN_SHARE) * total) and others.total() < total / 2
+        return is_few and max(others.values(), default=0) <= max(1, total // 100)
+
+
+def _as_number(key: str) -> float | None:
+    with suppress(InvalidSampleError):
+        return regression_label(key)
+    return None
+
+
+def _is_stock(key: str) -> bool:
+    with suppress(InvalidSampleError):
+        return binary_label(key) in (0, 1)
+    return False
