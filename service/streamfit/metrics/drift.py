@@ -14,8 +14,9 @@ from streamfit.jit import inline
 from streamfit_client.status import Rise
 
 SHARP_STAKE, SLIGHT_STAKE = 1 / 3, 1 / 12
-ENOUGH_EVIDENCE = 50_000.0
+ENOUGH_EVIDENCE = 100_000.0
 LARGEST_EXCESS = 20.0  # in deviations, so that it takes six outliers to raise the alert
+FALL_STAKE = 1 / LARGEST_EXCESS  # a larger one could lose more than it has
 WARM_UP, SLIGHT_WARM_UP, MEMORY, BLOCK = 200, 2_000, 20_000, 32  # in samples
 CHECK_EVERY, ACCEPT_AFTER = 1_000, 10_000  # samples after a rise
 RISES_KEPT = 16
@@ -71,9 +72,19 @@ def watch_loss(detector: Detector, loss: float, least_deviation: float, samples:
         _raise(detector, samples)
     elif state[FALL] > ENOUGH_EVIDENCE:
         _forget(state, SHARP)
-    # Losses stay out of the usual while they look like a rise, or they would hide it.
-    elif (state[SHARP] == 1) & (state[NEW_COUNT] >= (BLOCK if state[COUNT] else WARM_UP)):
+    elif state[NEW_COUNT] >= _samples_to_hold_back(state):
         _update_usual(state, least_deviation)
+
+
+@inline
+def _samples_to_hold_back(state: np.ndarray) -> float:
+    """Losses that look like a rise stay out of the usual, or they would hide it.
+
+    Not for long while the usual rests on few samples, though: then it may just have been lucky.
+    """
+    if not state[COUNT]:
+        return WARM_UP
+    return float(BLOCK + (state[SHARP] > 1) * state[COUNT] / 2)
 
 
 @inline
@@ -81,7 +92,7 @@ def _bet(state: np.ndarray, loss: float, excess: float) -> None:
     slight_excess = (loss - state[SLIGHT_LINE]) * state[PER_DEVIATION] * (state[COUNT] >= SLIGHT_WARM_UP)
     state[SHARP] = max(1.0, state[SHARP] * (1 + SHARP_STAKE * excess))
     state[SLIGHT] = max(1.0, state[SLIGHT] * (1 + SLIGHT_STAKE * slight_excess))
-    state[FALL] = max(1.0, state[FALL] * (1 - SHARP_STAKE * (loss - state[USUAL]) * state[PER_DEVIATION]))
+    state[FALL] = max(1.0, state[FALL] * (1 - FALL_STAKE * (loss - state[USUAL]) * state[PER_DEVIATION]))
     is_running = state[SLIGHT] > 1
     state[RUN_COUNT] = (state[RUN_COUNT] + 1) * is_running
     state[RUN_SUM] = (state[RUN_SUM] + loss) * is_running
@@ -97,7 +108,7 @@ def _update_usual(state: np.ndarray, least_deviation: float) -> None:
     measured = np.sqrt(max(state[USUAL_SQUARE] - usual * usual, 0.0))
     deviation = max(measured, usual, least_deviation, 1e-100)
     # A steady loss bets as if it were noisy, and an uncertain usual loss gets the benefit of the doubt.
-    state[LINE] = usual + SHARP_STAKE / 2 * (deviation - measured) + deviation * 8 / count
+    state[LINE] = usual + SHARP_STAKE / 2 * (deviation - measured) + deviation * LARGEST_EXCESS / count
     state[SLIGHT_LINE] = state[LINE] + 0.1 * usual + deviation * 0.5 / np.sqrt(count)
     state[PER_DEVIATION] = 1 / deviation
 

@@ -25,6 +25,7 @@ _LARGEST_FLOAT32 = 3e38
 class Timeline(NamedTuple):
     clock: np.ndarray
     sums: np.ndarray
+    products: np.ndarray  # of probabilities whose logarithm is still owed to the open stretch
     overview: np.ndarray  # a point holds the root of each mean, so that squared errors fit in float32
     rings: np.ndarray
 
@@ -33,6 +34,7 @@ class Timeline(NamedTuple):
         return cls(
             clock=np.array([0, OVERVIEW_ENDS[0], 0], np.int64),
             sums=np.zeros((FIRST_RING + len(STEPS), SUM_COUNT)),
+            products=np.ones(SUM_COUNT),
             overview=np.zeros((len(OVERVIEW_ENDS), len(POINT_COLUMNS)), np.float32),
             rings=np.zeros((len(STEPS), RING_POINTS, len(POINT_COLUMNS)), np.float32),
         )
@@ -42,16 +44,18 @@ class Timeline(NamedTuple):
         return int(self.clock[SAMPLES])
 
     def is_sound(self) -> bool:
-        return bool(self.clock.min() >= 0 and self.clock[OVERVIEW_POINTS] < len(OVERVIEW_ENDS))
+        clock = self.clock
+        return bool(clock.min() >= 0 < self.products.min() and clock[OVERVIEW_POINTS] < len(OVERVIEW_ENDS))
 
-    def total(self) -> np.ndarray:
-        return np.add(self.sums[TOTAL], self.sums[OPEN])
+    def total(self, row: int = TOTAL) -> np.ndarray:
+        total: np.ndarray = self.sums[row] + self.sums[OPEN] - np.log(self.products)
+        return total
 
     def overview_points(self) -> tuple[list[int], np.ndarray]:
         """The sample count at each point, and its means. The last point may be of an unfinished step."""
         count = self.clock[OVERVIEW_POINTS]
         ends, means = OVERVIEW_ENDS[:count].tolist(), _means(self.overview[:count])
-        unfinished = self.sums[OVERVIEW] + self.sums[OPEN]
+        unfinished = self.total(OVERVIEW)
         if not unfinished[WEIGHT]:
             return ends, means
         last = unfinished[list(POINT_COLUMNS)] / unfinished[WEIGHT]
@@ -68,9 +72,26 @@ def _means(points: np.ndarray) -> np.ndarray:
 
 
 @inline
-def add_losses(timeline: Timeline, predictor: int, weight: float, losses: tuple[float, ...]) -> None:
-    for loss in range(len(losses)):
-        timeline.sums[OPEN, predictor + loss] += weight * losses[loss]
+def add_loss(timeline: Timeline, column: int, weight: float, loss: float) -> None:
+    timeline.sums[OPEN, column] += weight * loss
+
+
+@inline
+def add_log_loss(timeline: Timeline, column: int, weight: float, probability: float) -> None:
+    """A logarithm costs as much as the rest of a sample's sums, so one is taken of many probabilities."""
+    if weight != 1:
+        add_loss(timeline, column, weight, -np.log(probability))
+        return
+    timeline.products[column] *= probability
+    if timeline.products[column] < 1e-280:
+        _settle_product(timeline, column)
+
+
+@inline
+def _settle_product(timeline: Timeline, column: int) -> None:
+    if timeline.products[column] != 1:
+        timeline.sums[OPEN, column] -= np.log(timeline.products[column])
+        timeline.products[column] = 1.0
 
 
 @inline
@@ -85,6 +106,7 @@ def count_sample(timeline: Timeline, weight: float) -> None:
 def _close_stretch(timeline: Timeline) -> None:
     clock, sums = timeline.clock, timeline.sums
     for column in range(SUM_COUNT):
+        _settle_product(timeline, column)
         for row in range(TOTAL, len(sums)):
             sums[row, column] += sums[OPEN, column]
         sums[OPEN, column] = 0.0

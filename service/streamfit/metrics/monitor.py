@@ -193,7 +193,7 @@ def _blank_tallies(spec: ModelSpec) -> Tallies:
         labels[[record.LAST, record.LEADER]] = 1 if is_binary else min(known - 1, 0)
     # Numbers can exceed float32, which halves the window of a classifier.
     columns, dtype = (
-        (record.PREVIOUS_MISS, np.float64) if is_regression else (record.PREVIOUS_LOSS, np.float32)
+        (record.PREVIOUS_MISS, np.float64) if is_regression else (record.PREVIOUS_CHANCE, np.float32)
     )
     return Tallies(
         window=np.zeros((spec.window, columns + 1), dtype),

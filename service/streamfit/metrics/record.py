@@ -7,12 +7,13 @@ import numpy as np
 
 from streamfit.jit import inline, kernel
 from streamfit.metrics.drift import Detector, watch_loss
-from streamfit.metrics.history import SAMPLES, Timeline, add_losses, count_sample
-from streamfit.metrics.outcomes import MEAN, MODEL, PREVIOUS, Outcomes
+from streamfit.metrics.history import SAMPLES, Timeline, add_log_loss, add_loss, count_sample
+from streamfit.metrics.outcomes import DOUBT, LOSS, MEAN, MISS, MODEL, PREVIOUS, Outcomes
 
 LEAST_PROBABILITY = 1e-15
 LARGEST_ERROR = 1e120  # keeps sums of squares finite
 LARGEST_SCORE = 1e38  # fits in float32
+LEAST_CLASS_DEVIATION = 0.05  # of a loss that is watched; for numbers, a hundredth of the labels' moves
 CONFUSED_CLASSES = 30  # later classes share the confusion matrix's last row and column
 SCORE_BINS = 512
 RARE_EDGES = (0.001, 0.003, 0.01, 0.03)  # calibration's first tenth is split, for rare positives
@@ -21,7 +22,7 @@ CALIBRATION_BINS = 10 + len(RARE_EDGES)
 # Columns of the window: one row per sample.
 TRUTH, WEIGHT = 0, 1
 MODEL_MISS, MEAN_MISS, PREVIOUS_MISS = 2, 3, 4  # for numbers
-PREDICTED, SCORE, BASELINE_MISSES, MODEL_LOSS, MEAN_LOSS, PREVIOUS_LOSS = range(2, 8)  # for classes
+PREDICTED, SCORE, BASELINE_MISSES, MODEL_LOSS, MEAN_CHANCE, PREVIOUS_CHANCE = range(2, 8)  # for classes
 # Items of `labels`, all that the baselines know.
 LAST, SEEN, LEADER, REPEATS, CLASS_COUNT, PRIOR = range(6)
 LABEL_MEAN, SPREAD, SCALE = 2, 3, 4
@@ -43,36 +44,39 @@ def record_classes(
     outcomes: Outcomes, tallies: Tallies, timeline: Timeline, detector: Detector, has_probability: bool
 ) -> None:
     window, is_binary = tallies.window, len(tallies.scores) > 0
+    _tally(outcomes, tallies, has_probability)
     slot = timeline.clock[SAMPLES] % len(window)
     for i in range(len(outcomes.truth)):
         weight = outcomes.weight[i]
         if not weight > 0:
             continue
-        truth, predicted, chance, score = int(outcomes.truth[i]), int(outcomes.predicted[i]), 1.0, 0.0
-        if has_probability:
-            probability = min(1.0, max(0.0, outcomes.probability[i]))
-            chance = abs(1 - truth - probability) if is_binary else probability
-            if is_binary:
-                _tally_calibration(tallies.calibration, probability, truth, weight)
+        truth, predicted, row = int(outcomes.truth[i]), int(outcomes.predicted[i]), window[slot]
+        row[TRUTH], row[WEIGHT], row[PREDICTED] = truth, weight, predicted
+        watched = miss = 1.0 * (predicted != truth)
+        add_loss(timeline, MODEL + MISS, weight, miss)
         if is_binary:
-            score = min(LARGEST_SCORE, max(-LARGEST_SCORE, outcomes.score[i]))
-            tallies.scores[_score_bin(score, has_probability), truth] += weight
-        row = window[slot]
-        row[TRUTH], row[WEIGHT], row[PREDICTED], row[SCORE] = truth, weight, predicted, score
-        miss = 1.0 * (predicted != truth)
-        row[MODEL_LOSS] = loss = _add_class_losses(timeline, MODEL, weight, miss, chance)
+            row[SCORE] = min(LARGEST_SCORE, max(-LARGEST_SCORE, outcomes.score[i]))
+        if has_probability:
+            row[MODEL_LOSS] = watched = _score_probability(
+                tallies, timeline, outcomes.probability[i], truth, weight
+            )
         _score_class_baselines(tallies, timeline, row, truth, weight)
         _learn_class(tallies, truth, weight)
-        _tally_confusion(tallies, truth, predicted, weight)
         count_sample(timeline, weight)
-        watch_loss(detector, loss if has_probability else miss, 0.05, timeline.clock[SAMPLES])
+        watch_loss(detector, watched, LEAST_CLASS_DEVIATION, timeline.clock[SAMPLES])
         slot = slot + 1 if slot + 1 < len(window) else 0
 
 
 @inline
-def _add_class_losses(timeline: Timeline, predictor: int, weight: float, miss: float, chance: float) -> float:
+def _score_probability(
+    tallies: Tallies, timeline: Timeline, given: float, truth: int, weight: float
+) -> float:
+    chance = min(1.0, max(0.0, given))
+    if len(tallies.calibration):
+        chance = abs(1 - truth - chance)
     loss = 0.0 - math.log(max(chance, LEAST_PROBABILITY))
-    add_losses(timeline, predictor, weight, (miss, loss, 1 - chance))
+    add_loss(timeline, MODEL + LOSS, weight, loss)
+    add_loss(timeline, MODEL + DOUBT, weight, 1 - chance)
     return loss
 
 
@@ -88,8 +92,17 @@ def _score_class_baselines(
     switch_chance = (1 - repeat_chance) / max(labels[CLASS_COUNT] - 1, 1.0) * (guess_weight > 0)
     previous_chance = previous_miss * switch_chance + (1 - previous_miss) * repeat_chance
     row[BASELINE_MISSES] = mean_miss + 2 * previous_miss
-    row[MEAN_LOSS] = _add_class_losses(timeline, MEAN, weight, mean_miss, min(mean_chance, 1.0))
-    row[PREVIOUS_LOSS] = _add_class_losses(timeline, PREVIOUS, weight, previous_miss, previous_chance)
+    row[MEAN_CHANCE] = _add_guess(timeline, MEAN, weight, mean_miss, min(mean_chance, 1.0))
+    row[PREVIOUS_CHANCE] = _add_guess(timeline, PREVIOUS, weight, previous_miss, previous_chance)
+
+
+@inline
+def _add_guess(timeline: Timeline, baseline: int, weight: float, miss: float, chance: float) -> float:
+    clipped = max(chance, LEAST_PROBABILITY)
+    add_loss(timeline, baseline + MISS, weight, miss)
+    add_log_loss(timeline, baseline + LOSS, weight, clipped)
+    add_loss(timeline, baseline + DOUBT, weight, 1 - chance)
+    return clipped
 
 
 @inline
@@ -103,6 +116,19 @@ def _learn_class(tallies: Tallies, truth: int, weight: float) -> None:
     labels[REPEATS] += weight * (labels[LAST] == truth)
     labels[SEEN] += weight
     labels[LAST] = truth
+
+
+@inline
+def _tally(outcomes: Outcomes, tallies: Tallies, has_probability: bool) -> None:
+    for i in range(len(outcomes.truth)):
+        truth, weight = int(outcomes.truth[i]), outcomes.weight[i]
+        _tally_confusion(tallies, truth, int(outcomes.predicted[i]), weight)
+        if len(tallies.scores):
+            tallies.scores[_score_bin(outcomes.score[i], has_probability), truth] += weight
+            if has_probability:
+                _tally_calibration(
+                    tallies.calibration, min(1.0, max(0.0, outcomes.probability[i])), truth, weight
+                )
 
 
 @inline
@@ -155,7 +181,8 @@ def record_numbers(outcomes: Outcomes, tallies: Tallies, timeline: Timeline, det
 @inline
 def _add_number_losses(timeline: Timeline, predictor: int, weight: float, error: float) -> float:
     miss = min(LARGEST_ERROR, abs(error))
-    add_losses(timeline, predictor, weight, (miss, miss * miss))
+    add_loss(timeline, predictor + MISS, weight, miss)
+    add_loss(timeline, predictor + LOSS, weight, miss * miss)
     return miss
 
 

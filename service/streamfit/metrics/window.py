@@ -18,7 +18,8 @@ def sum_numbers(rows: np.ndarray) -> np.ndarray:
 def sum_classes(rows: np.ndarray) -> np.ndarray:
     previous_misses, mean_misses = np.divmod(rows[:, record.BASELINE_MISSES], 2)
     misses = np.column_stack([rows[:, TRUTH] != rows[:, PREDICTED], mean_misses, previous_misses])
-    losses = rows[:, [record.MODEL_LOSS, record.MEAN_LOSS, record.PREVIOUS_LOSS]]
+    baseline_losses = 0.0 - np.log(rows[:, [record.MEAN_CHANCE, record.PREVIOUS_CHANCE]])
+    losses = np.column_stack([rows[:, record.MODEL_LOSS], baseline_losses])
     return _sum_losses(rows, [misses, losses, -np.expm1(-losses)])
 
 
