@@ -1,0 +1,58 @@
+# Example alert rules. Name this file under `rule_files` in prometheus.yml.
+groups:
+  - name: streamfit
+    rules:
+      - alert: StreamfitDown
+        expr: up{job="streamfit"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The streamfit server {{ $labels.instance }} gives no metrics.
+
+      - alert: StreamfitNoWorker
+        expr: max by (model) (streamfit_alert_active{kind="no_worker"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker is running {{ $labels.model }}.
+
+      - alert: StreamfitDiverged
+        expr: max by (model) (streamfit_alert_active{kind="diverged"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: Learning diverged in {{ $labels.model }}.
+
+      - alert: StreamfitEntriesLost
+        expr: max by (model) (delta(streamfit_entries_lost_total[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Something trims the stream of {{ $labels.model }} before it is learned.
+
+      # On a fast stream a rise comes and clears between two scrapes, so this rule reads the counter.
+      # A rollback lowers counters, which `increase` would take for a restart from zero.
+      - alert: StreamfitErrorRose
+        expr: max by (model) (delta(streamfit_loss_rises_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The loss of {{ $labels.model }} rose in the last 15 minutes.
+
+      - alert: StreamfitNoBetterThanBaseline
+        expr: max by (model) (streamfit_alert_active{kind="no_better_than_baseline"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The features of {{ $labels.model }} add nothing to a guess from the labels alone.
+
+      - alert: StreamfitBacklogGrowing
+        expr: max by (model) (streamfit_alert_active{kind="backlog_growing"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Samples reach {{ $labels.model }} faster than it learns them.
+
+      - alert: StreamfitManyRejected
+        expr: max by (model) (streamfit_alert_active{kind="many_rejected"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Many samples sent to {{ $labels.model }} are rejected.
