@@ -172,6 +172,11 @@ def gaps(rows: int) -> Workload:
     return Workload(frame, source.labels)
 
 
+def categories(rows: int) -> Workload:
+    """Each row brings one new category of 8 characters."""
+    return Workload(pd.DataFrame({"id": [f"c{row:07x}" for row in range(rows)]}), np.arange(rows) % 2)
+
+
 # name: (maker, rows at full size)
 SHAPES: dict[str, tuple[Callable[[int], Workload], int]] = {
     "dense": (dense, 1_000_000),
@@ -191,7 +196,7 @@ def scaled(rows: int, scale: float) -> int:
     return max(100, round(rows * scale))
 
 
-@functools.lru_cache(maxsize=3)
+@functools.cache
 def workload(name: str, scale: float = 1.0) -> Workload:
     make, rows = SHAPES[name]
     return make(scaled(rows, scale))

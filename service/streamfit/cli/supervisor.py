@@ -187,6 +187,7 @@ def require_free_port(host: str, port: int) -> None:
 
 
 def require_redis(url: str) -> None:
-    from streamfit_client.connection import connect
+    from streamfit.store.catalog import Catalog
 
-    connect(url).ping()
+    with contextlib.closing(Catalog(url)) as catalog:
+        catalog.check()

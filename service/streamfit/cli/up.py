@@ -1,6 +1,9 @@
 """The commands that run the service."""
 
+import contextlib
 import threading
+import time
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,6 +14,9 @@ from streamfit.cli.common import Data, ExitCode, RedisUrl, Token, fail, say, sho
 from streamfit.cli.lifecycle import load_kernels, loading, set_on_stop_signals, start_logging, wait_for_go
 from streamfit.cli.supervisor import Supervisor, http_url, require_free_port, require_redis
 from streamfit.store.embedded import EmbeddedRedis
+from streamfit_client.errors import StreamfitError
+
+HEALTH_SECONDS = 5
 
 Host = Annotated[
     str, typer.Option("--host", metavar="HOST", help="Where to listen. Beyond loopback, a token is required.")
@@ -53,7 +59,18 @@ def up(
 
 
 @command(Section.SERVICE, "streamfit worker --redis redis://127.0.0.1:6379")
-def worker(redis_url: RedisUrl = None, supervisor: SupervisorLink = None) -> None:
+def worker(
+    redis_url: RedisUrl = None,
+    lease_seconds: Annotated[
+        float,
+        typer.Option(min=0.5, max=3600, metavar="S", help="How long a silent worker keeps its models."),
+    ] = 4.0,
+    health_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Touch this file every few seconds, while Redis answers."),
+    ] = None,
+    supervisor: SupervisorLink = None,
+) -> None:
     """Learn from the models' streams.
 
     Run as many as you like. Each model is learned by one worker at a time, and another takes over if it dies.
@@ -68,7 +85,18 @@ def worker(redis_url: RedisUrl = None, supervisor: SupervisorLink = None) -> Non
     load_kernels()
     announce = wait_for_go(supervisor, "The worker is ready")
     set_on_stop_signals(stopping := threading.Event())
-    run_worker(redis_url, stopping, on_ready=announce)
+    if health_file:
+        health_file.touch()
+        threading.Thread(target=_report_health, args=(health_file, redis_url), daemon=True).start()
+    run_worker(redis_url, stopping, lease_seconds=lease_seconds, on_ready=announce)
+
+
+def _report_health(file: Path, redis_url: str) -> None:
+    while True:
+        time.sleep(HEALTH_SECONDS)
+        with contextlib.suppress(StreamfitError, OSError):
+            require_redis(redis_url)
+            file.touch()
 
 
 @command(Section.SERVICE, "streamfit serve --redis redis://127.0.0.1:6379 --processes 4")

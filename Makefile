@@ -1,0 +1,44 @@
+# Needs only Python 3.11 or later. Everything is installed into .venv.
+IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
+PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$p -c '$(IS_RECENT)' 2>/dev/null && echo $$p && break; done)
+BIN := .venv/bin
+
+.PHONY: help install demo test lint bench kernels docs constraints
+
+help: ## list these targets
+	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile | expand -t 18
+
+install: .venv/has-plot ## install the service, as .venv/bin/streamfit
+
+demo: install ## start the service on a stream of samples, and watch the error fall
+	$(BIN)/streamfit demo $(ARGS)
+
+test: .venv/has-test kernels ## run the tests; ARGS=tests/cli picks some
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: .venv/has-dev ## check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+bench: .venv/has-bench ## measure against the peers; ARGS="frames --scale 0.1" picks and shrinks
+	$(BIN)/python -m benchmarks $(ARGS)
+
+kernels: install ## compile the learner now, rather than at first use
+	$(BIN)/python -c 'from streamfit.model import warm_up; warm_up()'
+
+docs: install ## write docs/cli.md from the commands' help
+	$(BIN)/python docs/generate_cli.py
+
+constraints: .venv/has-dev ## pin the versions that are installed now
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "streamfit needs Python 3.11 or later: make PYTHON=/path/to/it"; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	@touch $@

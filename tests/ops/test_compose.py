@@ -1,0 +1,108 @@
+"""No Docker engine is used: the file is validated, and its commands run as local processes on loopback."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+import yaml
+from redis import AuthenticationError, Redis
+
+from streamfit.processes import Child
+from streamfit.store.embedded_install import server_program
+from tests.support import STREAMFIT, clean_environment, free_port, require_program, wait_until
+
+ROOT = Path(__file__).parents[2]
+COMPOSE = ROOT / "docker-compose.yml"
+SECRETS = {"STREAMFIT_TOKEN": "a1" * 24, "REDIS_PASSWORD": "b2" * 24}
+
+
+def compose_config(**variables):
+    command = [
+        require_program("docker-compose"),
+        "--env-file",
+        os.devnull,
+        "-f",
+        COMPOSE,
+        "config",
+        "--format=json",
+    ]
+    return subprocess.run(command, env=clean_environment(**variables), capture_output=True, text=True)
+
+
+def test_the_file_is_valid_and_closed():
+    done = compose_config(**SECRETS)
+    assert done.returncode == 0, done.stderr
+    services = json.loads(done.stdout)["services"]
+    assert {port["host_ip"] for each in services.values() for port in each.get("ports", [])} == {"127.0.0.1"}
+    assert all(each["healthcheck"]["test"] for each in services.values())
+    assert services["redis"]["user"] == "redis"
+    assert "\nUSER streamfit\n" in (ROOT / "Dockerfile").read_text()
+
+
+@pytest.mark.parametrize("secret", SECRETS)
+def test_it_refuses_to_start_without_a_secret(secret):
+    done = compose_config(**{**SECRETS, secret: ""})
+    assert done.returncode != 0
+    assert secret in done.stderr
+
+
+def local_services(folder, redis_port, http_port):
+    """The file's services, with loopback addresses, free ports and temporary paths for the containers' own."""
+    local = {
+        "0.0.0.0": "127.0.0.1",
+        "@redis:": "@127.0.0.1:",
+        "6379": str(redis_port),
+        "8700": str(http_port),
+        "/data": str(folder),
+        "/tmp/healthy": str(folder / "healthy"),
+        "exec redis-server": f"exec '{server_program()}'",
+        "$$": "$",
+    }
+    text = re.sub(r"\$\{(\w+):\?[^}]*\}", lambda found: SECRETS[found[1]], COMPOSE.read_text())
+    text = re.sub("|".join(map(re.escape, local)), lambda found: local[found[0]], text)
+    return yaml.safe_load(text)["services"]
+
+
+def is_healthy(service):
+    form, program, *arguments = service["healthcheck"]["test"]
+    if form == "CMD-SHELL":
+        command = ["sh", "-c", program]
+    else:
+        command = [sys.executable if program == "python" else require_program(program), *arguments]
+    return (
+        subprocess.run(
+            command, env=clean_environment(**service["environment"]), capture_output=True
+        ).returncode
+        == 0
+    )
+
+
+def test_its_commands_learn_and_predict(tmp_path):
+    redis_port, http_port = free_port(), free_port()
+    services = local_services(tmp_path, redis_port, http_port)
+    with contextlib.ExitStack() as running:
+        for stage in (["redis"], ["worker", "server"]):
+            for service in map(services.get, stage):
+                assert not is_healthy(service)
+                command = [*STREAMFIT, *service["command"]] if "build" in service else service["command"]
+                running.callback(Child(command, env=clean_environment(**service["environment"])).stop)
+            for name in stage:
+                wait_until(lambda name=name: is_healthy(services[name]), 300, interval=0.2)
+
+        url = f"http://127.0.0.1:{http_port}/v1/models/m"
+        assert httpx.put(url, json={}).status_code == 401
+        with pytest.raises(AuthenticationError):
+            Redis.from_url(f"redis://127.0.0.1:{redis_port}").ping()
+        with httpx.Client(
+            headers={"Authorization": f"Bearer {SECRETS['STREAMFIT_TOKEN']}"}, timeout=60
+        ) as http:
+            http.put(url, json={}).raise_for_status()
+            http.post(f"{url}/learn", json={"features": {"a": 1}, "label": 1}).raise_for_status()
+            assert http.post(f"{url}/predict?wait=true", json={"features": {"a": 1}}).json()["version"] == 1
+            assert http.get(url).json()["persistence"] == "always"
