@@ -12,8 +12,8 @@ INTRODUCTION = """\
 
 This page is the output of `--help`; `make docs` writes it.
 
-Results go to standard output, and messages and progress to standard error. An option on the command line wins over its
-environment variable. `streamfit --install-completion` sets up completion for bash, zsh or fish.
+Results go to standard output, and messages and progress to standard error. An option on the command line
+wins over its environment variable. `streamfit --install-completion` sets up shell completion.
 """
 
 

@@ -5,11 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamfit.model import Model
+    from streamfit.offline.fitting import fit
+    from streamfit.offline.margins import margins
+    from streamfit.offline.saved import load
     from streamfit.replica import Replica
 
-__all__ = ["Model", "Replica"]
+__all__ = ["Model", "Replica", "fit", "load", "margins"]
 
-_MODULES = {"Model": "model", "Replica": "replica"}
+_MODULES = {
+    "Model": "model",
+    "Replica": "replica",
+    "fit": "offline.fitting",
+    "load": "offline.saved",
+    "margins": "offline.margins",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -53,7 +53,7 @@ def test_it_refuses_to_start_without_a_secret(secret):
 
 
 def local_services(folder, redis_port, http_port):
-    """The file's services, with loopback addresses, free ports and temporary paths for the containers' own."""
+    """The file's services, moved to loopback addresses, free ports and temporary paths."""
     local = {
         "0.0.0.0": "127.0.0.1",
         "@redis:": "@127.0.0.1:",

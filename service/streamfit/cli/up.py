@@ -120,7 +120,9 @@ def serve(
         require_redis(redis_url)
     with loading():
         from streamfit import web
+        from streamfit.web.access import Access
 
+    Access(token, read_token).require_safe_on(host)  # now, rather than after a minute of compiling
     load_kernels()
     announce = wait_for_go(supervisor, f"The server is ready at {http_url(host, port)}")
     web.serve(
