@@ -1,0 +1,132 @@
+"""Predicting in the caller's own process."""
+
+import os
+import threading
+import weakref
+from typing import Any, Self
+
+from streamfit.features.samples import decode
+from streamfit.model import Model
+from streamfit.replica.follower import Follower
+from streamfit.replica.pool import ReplicaPool
+from streamfit.store.catalog import Catalog
+from streamfit_client import batches
+from streamfit_client.errors import StreamfitError
+from streamfit_client.results import Explanation, Prediction, Predictions
+from streamfit_client.samples import Features
+
+
+class Replica:
+    """A model's latest weights, followed in the background. Safe across threads and fork.
+
+    While Redis is out of reach it answers from the last weights, and `stale_seconds` says for how long.
+    """
+
+    def __init__(self, redis_url: str, name: str) -> None:
+        self.name = name
+        self._redis_url = redis_url
+        self._is_closed = False
+        self._forget_pool()
+        _REPLICAS.add(self)
+        self._follow()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._is_closed, self._follower = True, None
+        if self._pool:
+            self._release()
+
+    def predict(self, features: Features, *, explain: bool = False) -> Prediction:
+        follower = self._follower
+        if follower is None or follower.is_gone:
+            follower = self._follow()
+        with follower.lock:
+            model = follower.ledger.model
+            answer = model.predict_one(features)
+            result = Prediction(
+                answer["prediction"],
+                answer["score"],
+                answer["probability"],
+                model.learned,
+                follower.generation,
+                answer.get("probabilities"),
+                follower.stale_since and follower.stale_seconds,
+            )
+            if explain:
+                result.explanation = Explanation(**model.explain(features))
+        return result
+
+    def predict_many(self, rows: Any) -> Predictions:
+        """For dicts, NumPy, SciPy sparse, pandas, Polars or Arrow. All rows see the same weights."""
+        samples = batches.to_samples(rows)
+        follower = self._follow()
+        with follower.lock:
+            model = follower.ledger.model
+            result = Predictions([], [], [], model.learned, follower.generation)
+            for payload in batches.payloads(samples):
+                _extend(result, model, payload)
+        result.stale_seconds = follower.stale_seconds
+        return result
+
+    def wait(self, timeout: float = 60.0) -> None:
+        """Return once all that is in the stream now is learned and visible here."""
+        self._follower = self._open_pool().wait(self.name, timeout)
+
+    def _follow(self) -> Follower:
+        self._follower = follower = self._open_pool().get(self.name)
+        return follower
+
+    def _open_pool(self) -> ReplicaPool:
+        with self._opening:
+            if self._is_closed:
+                raise StreamfitError(f"this replica of model {self.name} is closed")
+            if not self._pool:
+                catalog = Catalog(self._redis_url)
+                catalog.check()
+                self._pool = ReplicaPool(catalog, only=self.name)
+                self._release = weakref.finalize(self, _close, self._pool, catalog, os.getpid())
+            return self._pool
+
+    def _forget_pool(self) -> None:
+        self._opening = threading.Lock()
+        self._pool: ReplicaPool | None = None
+        self._follower: Follower | None = None
+
+
+def _extend(result: Predictions, model: Model, payload: batches.Payload) -> None:
+    part = model.predict(decode(payload.form, payload.data))
+    result.errors.update((len(result) + index, reason) for index, reason in part.rejections)
+    nothing = [None] * payload.rows
+    result.prediction += part.prediction
+    result.score += nothing if part.score is None else part.score.tolist()
+    if part.probability is None or part.probability.ndim == 1:
+        result.probability += nothing if part.probability is None else part.probability.tolist()
+    else:
+        result.classes = [str(label) for label in part.classes]
+        result.probability += part.probability.max(axis=1, initial=0).tolist()
+        result.probabilities = result.probabilities or []
+        result.probabilities += part.probability.tolist()
+    for index, _ in part.rejections:
+        row = index - payload.rows
+        result.prediction[row] = result.score[row] = result.probability[row] = None
+
+
+def _close(pool: ReplicaPool, catalog: Catalog, opened_by: int) -> None:
+    if os.getpid() == opened_by:
+        pool.close()
+        catalog.close()
+
+
+def _start_anew() -> None:
+    """A forked child has no following thread, and would serve its parent's last weights for ever."""
+    for replica in _REPLICAS:
+        replica._forget_pool()
+
+
+_REPLICAS: weakref.WeakSet[Replica] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_start_anew)

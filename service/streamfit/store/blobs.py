@@ -1,0 +1,43 @@
+"""Large values, staged in chunks before the script that adopts them: Lua would block Redis for long."""
+
+import secrets
+from typing import cast
+
+from redis import Redis
+from redis.exceptions import OutOfMemoryError
+
+from streamfit.store.keys import StoreKeys
+from streamfit.store.scripts import run_script
+
+CHUNK_BYTES = 4 << 20
+
+
+def stage_blob(redis: Redis, keys: StoreKeys, label: str, data: bytes, *, when_full: bool = True) -> str:
+    """Returns the blob's name. A worker must commit on a full Redis too, since only that frees it."""
+    starts = range(0, len(data), CHUNK_BYTES)
+    blob = f"{label}.{secrets.token_hex(8)}:{len(starts)}"
+    for index, start in enumerate(starts):
+        field, chunk = f"{blob}/{index}", memoryview(data)[start : start + CHUNK_BYTES]
+        try:
+            redis.hset(keys.blobs, field, chunk)
+        except OutOfMemoryError:
+            if not when_full:
+                raise
+            run_script(redis, "stage", keys.all, field, chunk)
+    return blob
+
+
+def read_blob(redis: Redis, keys: StoreKeys, blob: str) -> bytes | None:
+    """None if a chunk is missing: a newer value has replaced this one, or someone damaged it."""
+    count = blob.rpartition(":")[2]
+    chunks = []
+    for index in range(int(count) if count.isdecimal() else 1):
+        if (chunk := redis.hget(keys.blobs, f"{blob}/{index}")) is None:
+            return None
+        chunks.append(cast(bytes, chunk))
+    return b"".join(chunks)
+
+
+def read_snapshot(redis: Redis, keys: StoreKeys, snapshot: str) -> bytes | None:
+    blob = cast(bytes | None, redis.hget(keys.snapshots, snapshot))
+    return blob and read_blob(redis, keys, blob.decode())

@@ -1,0 +1,101 @@
+"""Reading checkpoints: a base, and the chain of deltas that leads from it to the head."""
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, cast
+
+from redis import Redis
+
+from streamfit.store.blobs import read_blob
+from streamfit.store.errors import unknown_model
+from streamfit.store.keys import StoreKeys
+from streamfit.store.reader import Entry
+from streamfit_client.errors import StoredFormatError
+
+LAYOUT_VERSION = 1
+_DELTAS_PER_READ = 64
+
+
+class Place(NamedTuple):
+    """A checkpoint in the log. Its head is unique; after a failover, an id may be given out twice."""
+
+    log_id: bytes
+    head: bytes
+
+
+class BrokenChainError(StoredFormatError):
+    """The log does not go on from this place."""
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    generation: str
+    spec: bytes
+    position: bytes
+    base_kind: str  # "spec" for a blank model, "model" for an imported file, else "ledger"
+    base: bytes
+    deltas: list[bytes]
+    place: Place
+
+
+def head_after(parent: bytes = b"-1") -> bytes:
+    return b"%d.%s" % (int(parent.partition(b".")[0]) + 1, secrets.token_hex(8).encode())
+
+
+def read_checkpoint(redis: Redis, keys: StoreKeys) -> Checkpoint:
+    """A part that is missing was replaced meanwhile if the base has changed, and is damage otherwise."""
+    meta = read_meta(redis, keys)
+    while True:
+        try:
+            return _read_described(redis, keys, meta)
+        except BrokenChainError:
+            earlier, meta = meta, read_meta(redis, keys)
+            if meta[b"base_head"] == earlier[b"base_head"]:
+                raise
+        except KeyError as error:
+            raise StoredFormatError(f"the checkpoint is damaged: it lacks the field {error}") from None
+
+
+def read_meta(redis: Redis, keys: StoreKeys) -> dict[bytes, bytes]:
+    meta = cast(dict[bytes, bytes], redis.hgetall(keys.meta))
+    if not meta:
+        raise unknown_model(keys.name)
+    if (version := meta.get(b"format", b"?")) != b"%d" % LAYOUT_VERSION:
+        raise StoredFormatError(
+            f"model {keys.name} is stored in format {version.decode(errors='replace')[:20]}, "
+            f"but this streamfit reads format {LAYOUT_VERSION}: upgrade it"
+        )
+    return meta
+
+
+def deltas_after(redis: Redis, keys: StoreKeys, place: Place) -> Iterator[tuple[Place, bytes]]:
+    while True:
+        entries = cast(list[Entry], redis.xrange(keys.log, b"(" + place.log_id, count=_DELTAS_PER_READ))
+        for log_id, fields in entries:
+            if fields.get(b"parent") != place.head:
+                raise BrokenChainError("the checkpoint is damaged: a delta is missing from its log")
+            place = Place(log_id, fields[b"head"])
+            yield place, _require_blob(redis, keys, fields[b"blob"]) if fields[b"blob"] else fields[b"data"]
+        if len(entries) < _DELTAS_PER_READ:
+            return
+
+
+def _read_described(redis: Redis, keys: StoreKeys, meta: dict[bytes, bytes]) -> Checkpoint:
+    base_kind = meta[b"base_kind"].decode()
+    base = b"" if base_kind == "spec" else _require_blob(redis, keys, meta[b"base"])
+    place, deltas = Place(meta[b"base_id"], meta[b"base_head"]), []
+    chain = deltas_after(redis, keys, place)
+    while place.head != meta[b"head"]:
+        if (step := next(chain, None)) is None:
+            raise BrokenChainError("the checkpoint is damaged: its log ends too early")
+        place, delta = step
+        deltas.append(delta)
+    spec = meta[b"first_spec"]
+    return Checkpoint(meta[b"generation"].decode(), spec, meta[b"position"], base_kind, base, deltas, place)
+
+
+def _require_blob(redis: Redis, keys: StoreKeys, blob: bytes) -> bytes:
+    if (data := read_blob(redis, keys, blob.decode())) is None:
+        raise BrokenChainError("the checkpoint is damaged: a part of it is missing")
+    return data

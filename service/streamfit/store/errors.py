@@ -1,0 +1,37 @@
+"""What can go wrong in the store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from streamfit_client.connection import REDIS_ERRORS
+from streamfit_client.errors import ConflictError, StreamfitError, UnknownModelError
+from streamfit_client.stream import explain
+
+
+class ModelExistsError(ConflictError):
+    """The name is taken by another model."""
+
+
+class UnsuitableRedisError(StreamfitError):
+    """This Redis is too old, or may evict a model."""
+
+
+class NotLearnedError(StreamfitError):
+    """What is in the stream did not become visible in time."""
+
+
+class LeaseLostError(StreamfitError):
+    """The model was taken over, paused, resumed or deleted, or its Redis server was replaced."""
+
+
+def unknown_model(name: str) -> UnknownModelError:
+    return UnknownModelError(f"no model is named {name!r}: check the name, or create it first")
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Raises the errors of redis-py as ours."""
+    try:
+        yield
+    except REDIS_ERRORS as error:
+        raise explain(error) from error

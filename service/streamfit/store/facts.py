@@ -1,0 +1,84 @@
+"""How a model's stream stands, as opposed to what the model has learned from it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from redis import Redis
+
+from streamfit.store.errors import unknown_model
+from streamfit.store.keys import StoreKeys
+from streamfit.store.roster import live_workers
+from streamfit.store.scripts import as_dict, run_script
+
+IDLE_SECONDS = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    backlog: int  # entries that wait
+    oldest_age: float | None  # seconds, as are all ages
+    lost: int  # entries that someone trimmed or deleted before they were learned
+    owner: str | None
+    checkpoint_age: float | None
+    paused: bool
+    problem: str | None  # why the owner can't run the model
+    throughput: float  # samples a second, lately
+    backlog_growth: float | None  # entries a second, lately
+
+
+def entry_order(entry_id: bytes) -> tuple[int, int]:
+    milliseconds, _, sequence = entry_id.partition(b"-")
+    return int(milliseconds), int(sequence)
+
+
+def read_facts(redis: Redis, keys: StoreKeys) -> Facts:
+    flat, (owner, problem), now, is_marked, backlog, added = run_script(redis, "facts", keys.all)
+    meta, oldest = as_dict(flat), None
+    if meta and backlog:
+        meta, stream = _meta_and_stream(redis, keys)
+        backlog, added = stream["length"], stream["entries-added"]
+        oldest = next(iter(stream["entries"]), None)
+    if not meta:
+        raise unknown_model(keys.name)
+    is_owned = owner and owner.decode() in live_workers(redis)
+    checkpoint_age = _age(now, int(meta[b"committed_ms"])) if b"committed_ms" in meta else None
+    throughput, growth = _rates(meta, now, backlog)
+    return Facts(
+        backlog=backlog,
+        oldest_age=_age(now, entry_order(oldest)[0]) if oldest else None,
+        lost=_lost(meta, added - backlog, is_marked),
+        owner=owner.decode() if is_owned else None,
+        checkpoint_age=checkpoint_age,
+        paused=b"paused" in meta,
+        problem=problem.decode() if problem else None,
+        throughput=throughput if (checkpoint_age or 0) < IDLE_SECONDS else 0.0,
+        backlog_growth=growth,
+    )
+
+
+def _meta_and_stream(redis: Redis, keys: StoreKeys) -> tuple[dict[bytes, bytes], dict[str, Any]]:
+    """At one instant, and not through Lua, since the reply carries an entry."""
+    with redis.pipeline(transaction=True) as both:
+        both.hgetall(keys.meta)
+        both.execute_command("XINFO STREAM", keys.samples, "FULL", "COUNT", 1, full=True)
+        meta, stream = both.execute()
+    return meta, stream
+
+
+def _lost(meta: dict[bytes, bytes], removed: int, is_marked: bool) -> int:
+    """Every entry that has left the stream was either consumed by a checkpoint or lost."""
+    if not is_marked:  # a new stream, from which nothing was consumed yet
+        return int(meta[b"lost"]) + removed
+    return int(meta[b"lost_before"]) + max(0, removed - int(meta[b"consumed"]))
+
+
+def _rates(meta: dict[bytes, bytes], now: int, backlog: int) -> tuple[float, float | None]:
+    if b"older_mark" not in meta:
+        return 0.0, None
+    then, learned_then, backlog_then = map(int, meta[b"older_mark"].split())
+    seconds = max(_age(now, then), 1.0)
+    return (int(meta[b"learned"]) - learned_then) / seconds, (backlog - backlog_then) / seconds
+
+
+def _age(now: int, then: int) -> float:
+    return max(0, now - then) / 1000

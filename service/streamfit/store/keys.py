@@ -1,0 +1,26 @@
+"""The keys that only the service uses, beside those that producers know."""
+
+from streamfit_client.keys import ModelKeys
+
+# No model can be named "-".
+MODELS = "streamfit:{-}:models"  # set of names
+WORKERS = "streamfit:{-}:workers"  # hash: when each worker joined, and when its lease ends
+TAGGED_PREFIX = "streamfit:{"
+LOG_PREFIX = "streamfit:log:"  # apart from the rest, so that followers can watch the logs alone
+
+
+class StoreKeys(ModelKeys):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+        self.lease = self.prefix + "lease"  # hash: the owner and its token
+        self.log = f"{LOG_PREFIX}{{{name}}}"  # stream: one delta per checkpoint
+        self.blobs = self.prefix + "blobs"  # hash: the chunks of every large value
+        self.snapshots = self.prefix + "snapshots"  # hash: a blob for each snapshot
+        self.all = (self.meta, self.lease, self.samples, self.log, self.blobs, self.snapshots)
+
+
+def split_key(key: bytes) -> tuple[str, str]:
+    """The model that `key` belongs to, and what follows its name."""
+    name, _, rest = key.decode(errors="replace").partition("{")[2].partition("}")
+    return name, rest.removeprefix(":")

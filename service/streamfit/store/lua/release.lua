@@ -1,0 +1,4 @@
+#!lua flags=allow-oom
+if redis.call('HGET', lease, 'owner') == ARGV[1] then
+    redis.call('DEL', lease)
+end

@@ -1,0 +1,2 @@
+#!lua flags=allow-oom
+redis.call('HSET', blobs, ARGV[1], ARGV[2])

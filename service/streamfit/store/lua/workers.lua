@@ -1,0 +1,2 @@
+#!lua flags=no-writes
+return { redis.call('HGETALL', KEYS[1]), now_ms() }

@@ -1,0 +1,30 @@
+"""Runs the Lua files. Each is a first line of flags, then the prelude, then its own text."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from redis import Redis
+from redis.exceptions import NoScriptError
+
+
+def run_script(redis: Redis, name: str, keys: Sequence[str], *arguments: Any) -> Any:
+    source, digest = _load(name)
+    try:
+        return redis.evalsha(digest, len(keys), *keys, *arguments)
+    except NoScriptError:  # SCRIPT LOAD would need every shard of a cluster to be up.
+        return redis.eval(source, len(keys), *keys, *arguments)
+
+
+def as_dict(flat: Sequence[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
+@cache
+def _load(name: str) -> tuple[str, str]:
+    folder = files(__package__) / "lua"
+    flags, _, body = (folder / f"{name}.lua").read_text().partition("\n")
+    source = "\n".join([flags, (folder / "prelude.lua").read_text(), body])
+    return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()

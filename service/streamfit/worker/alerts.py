@@ -1,0 +1,52 @@
+"""Logs a model's alerts as they come and go."""
+
+import logging
+import math
+import time
+
+from streamfit.ledger import Ledger
+from streamfit.metrics.alerts import find_alerts
+from streamfit.store.facts import entry_order
+
+logger = logging.getLogger(__name__)
+
+_REVIEW_SECONDS = 1.0
+
+
+class AlertLog:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._raised: set[str] = set()
+        self._rises: int | None = None
+        self._position = b""
+        self._review_at = 0.0
+        self._lag = 0.0
+
+    def review(self, ledger: Ledger, is_caught_up: bool) -> float:
+        """Looks at most once a second. Returns when it should be called again."""
+        if ledger.position == self._position and not (is_caught_up and self._lag):
+            return math.inf
+        if time.monotonic() < self._review_at:
+            return self._review_at
+        self._position, self._review_at = ledger.position, time.monotonic() + _REVIEW_SECONDS
+        self._log_changes(ledger, is_caught_up)
+        return math.inf
+
+    def _log_changes(self, ledger: Ledger, is_caught_up: bool) -> None:
+        lag = 0.0 if is_caught_up else time.time() - entry_order(ledger.position)[0] / 1000
+        trend = ledger.model.monitor.trend()
+        facts = {
+            "trend": trend,
+            "recent": ledger.set_aside.recent(ledger.offered),
+            "diverged": ledger.model.diverged,
+            "backlog_age": lag,
+            "backlog_growth": lag - self._lag if self._lag else -1,  # only its sign counts
+        }
+        alerts = {alert.kind: alert.message for alert in find_alerts(facts)}
+        for kind in alerts.keys() - self._raised:
+            logger.warning("Model %s: %s", self._name, alerts[kind])
+        for kind in self._raised - alerts.keys():
+            logger.info("Model %s: the alert %s has cleared", self._name, kind)
+        if self._rises is not None and trend["rises"] > self._rises and "error_rising" not in alerts:
+            logger.warning("Model %s: The error rose, and has recovered since.", self._name)
+        self._raised, self._rises, self._lag = set(alerts), trend["rises"], lag

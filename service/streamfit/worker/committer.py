@@ -1,0 +1,151 @@
+"""When to commit a ledger, and with what."""
+
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from streamfit.codec import pack
+from streamfit.ledger import Ledger
+from streamfit.store.blobs import read_snapshot
+from streamfit.store.checkpoints import Checkpoint, head_after
+from streamfit.store.lease import INLINE_BYTES, Commit, Lease
+from streamfit.store.reader import Page
+
+Background = Callable[[Callable[[], None]], Future[None]]
+
+_LEARNING_PER_COMMIT = 9  # under a backlog, commits take a tenth of the time
+_SHORTEST_GAP, _LONGEST_GAP = 0.05, 2.0
+_TRICKLE_BYTES = 64 << 10
+_LONGEST_LINGER = 0.02
+_TIDY_AFTER_SECONDS = 2.5
+
+# A new base is due once replaying the log would cost about twice as much as loading the base.
+_LOG_PER_BASE = 2
+_SMALLEST_LOG_BYTES = 128 << 10
+_BASE_BYTES_PER_DELTA = 8 << 10
+_FEWEST_DELTAS = 256
+
+
+class Committer:
+    """Packs in the learning thread. Large writes go on in the background, one at a time."""
+
+    def __init__(self, lease: Lease, ledger: Ledger, checkpoint: Checkpoint, background: Background) -> None:
+        self._lease, self._ledger, self._background = lease, ledger, background
+        self._head = checkpoint.place.head
+        self._spec = ledger.model.spec
+        self._base_bytes = len(checkpoint.base)
+        self._log_bytes, self._log_deltas = sum(map(len, checkpoint.deltas)), len(checkpoint.deltas)
+        self._entries = self._bytes = 0  # consumed since the last commit
+        self._snapshots: dict[str, bytes | None] = {}
+        self._writing: Future[None] | None = None
+        self._cost = 0.0
+        self._first_at = self._latest_at = 0.0
+        self._tidy_at = math.inf
+        self.has_committed = False
+
+    def note(self, page: Page) -> None:
+        self._latest_at = time.monotonic()
+        self._first_at = self._first_at if self._entries else self._latest_at
+        self._entries += len(page.entries)
+        self._bytes += page.size
+
+    def advance(self, is_caught_up: bool) -> float:
+        """Commit if it is time. Returns when to ask again; the end of a background write also wakes."""
+        if self._writing and not self._writing.done():
+            return math.inf
+        self._settle()
+        now = time.monotonic()
+        if self._entries and now >= self._due_at(is_caught_up):
+            self._commit(may_block=is_caught_up)
+        elif not self._entries and now >= self._tidy_at:
+            self._tidy_at = math.inf
+            self._lease.tidy()
+        return self._due_at(is_caught_up) if self._entries else self._tidy_at
+
+    def finish(self) -> None:
+        self._settle()
+        if self._entries and not self._lease.is_paused:
+            self._commit(may_block=True)
+            self._settle()
+
+    # The ledger's snapshot files: they are written with the next commit.
+
+    def save(self, name: str, data: bytes, /) -> None:
+        self._snapshots[name] = data
+
+    def delete(self, name: str, /) -> None:
+        self._snapshots[name] = None
+
+    def load(self, name: str, /) -> bytes | None:
+        if name in self._snapshots:
+            return self._snapshots[name]
+        self._settle()
+        return read_snapshot(self._lease.redis, self._lease.keys, name)
+
+    def _due_at(self, is_caught_up: bool) -> float:
+        if self._lease.is_paused and not is_caught_up:
+            return math.inf  # On the way to a rollback, nothing that is learned may be served.
+        gap = min(max(_LEARNING_PER_COMMIT * self._cost, _SHORTEST_GAP), _LONGEST_GAP)
+        if not is_caught_up:
+            return self._first_at + gap
+        # A bulk producer's next entry is about to come, and a commit for each would slow it down.
+        linger = min(2 * self._cost, _LONGEST_LINGER) if self._bytes > _TRICKLE_BYTES else 0.0
+        return min(self._first_at + gap, self._latest_at + linger)
+
+    def _commit(self, may_block: bool) -> None:
+        started = time.monotonic()
+        commit = self._take_changes()
+        self._log_bytes += len(commit.delta)
+        self._log_deltas += 1
+        if (
+            may_block
+            and len(commit.delta) <= INLINE_BYTES
+            and not commit.snapshots
+            and not self._needs_base()
+        ):
+            self._write(commit, None, time.monotonic() - started)
+            return
+        base = self._take_base() if self._needs_base() else None
+        packing = time.monotonic() - started
+        self._writing = self._background(lambda: self._write(commit, base, packing))
+
+    def _take_changes(self) -> Commit:
+        ledger, spec = self._ledger, self._ledger.model.spec
+        commit = Commit(
+            parent=self._head,
+            head=head_after(self._head),
+            delta=pack(ledger.changes()),
+            position=ledger.position,
+            consumed=self._entries,
+            learned=ledger.offered - ledger.rejected_count,
+            spec="" if spec is self._spec else spec.model_dump_json(),
+            snapshots=self._snapshots,
+        )
+        self._head, self._spec, self._snapshots = commit.head, spec, {}
+        self._entries = self._bytes = 0
+        return commit
+
+    def _needs_base(self) -> bool:
+        most_bytes = max(_LOG_PER_BASE * self._base_bytes, _SMALLEST_LOG_BYTES)
+        most_deltas = max(self._base_bytes // _BASE_BYTES_PER_DELTA, _FEWEST_DELTAS)
+        return self._log_bytes > most_bytes or self._log_deltas > most_deltas or not self._base_bytes
+
+    def _take_base(self) -> bytes:
+        base = pack(self._ledger.state())
+        self._base_bytes, self._log_bytes, self._log_deltas = len(base), 0, 0
+        return base
+
+    def _write(self, commit: Commit, base: bytes | None, packing: float) -> None:
+        started = time.monotonic()
+        self._lease.commit(commit)
+        self.has_committed = True
+        if base:
+            self._lease.compact(commit.head, base)
+            self._tidy_at = time.monotonic() + _TIDY_AFTER_SECONDS
+        self._cost = packing + time.monotonic() - started
+
+    def _settle(self) -> None:
+        if self._writing:
+            writing, self._writing = self._writing, None
+            writing.result()

@@ -1,0 +1,102 @@
+"""This worker's place among the others, and which models fall to it."""
+
+import contextlib
+import logging
+import os
+import secrets
+import socket
+import threading
+from collections.abc import Collection, Iterator
+
+from redis import Redis
+
+from streamfit.store import roster
+from streamfit.store.keys import StoreKeys
+from streamfit.store.lease import Lease
+from streamfit_client.connection import REDIS_ERRORS
+
+logger = logging.getLogger(__name__)
+
+RENEWALS_PER_LEASE = 4
+
+
+class Membership:
+    """As a context manager, it keeps the worker's lease alive from a thread."""
+
+    def __init__(self, redis: Redis, lease_seconds: float) -> None:
+        self.worker = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
+        self._redis, self._lease_seconds = redis, lease_seconds
+        self._workers: list[str] = []
+        self._names: list[str] | None = None
+        self._owners: dict[str, str] = {}  # of other workers' models, as last seen
+        self._leaving = threading.Event()
+        self._renewer = threading.Thread(target=self._keep_renewing, name="streamfit-lease", daemon=True)
+
+    def __enter__(self) -> "Membership":
+        self._renew()
+        self._renewer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._leaving.set()
+        self._renewer.join()
+        with contextlib.suppress(*REDIS_ERRORS):
+            roster.leave(self._redis, self.worker)
+
+    def forget_names(self) -> None:
+        self._names = None
+
+    def forget_owners(self) -> None:
+        self._owners.clear()
+
+    def forget_owner(self, name: str) -> None:
+        self._owners.pop(name, None)
+
+    def knows_owner(self, name: str) -> bool:
+        return name in self._owners
+
+    def quota(self) -> int:
+        """An even share. The longest-serving workers take the remainder, so few models ever move."""
+        self._workers = roster.live_workers(self._redis)
+        while self.worker not in self._workers:
+            self._renew()
+            self._workers = roster.live_workers(self._redis)
+        if self._names is None:
+            self._names = roster.model_names(self._redis)
+        share, remainder = divmod(len(self._names), len(self._workers))
+        return share + (self._workers.index(self.worker) < remainder)
+
+    def claim_free(self, held: Collection[str]) -> Iterator[Lease]:
+        """Claims, one by one, the models that no live worker owns."""
+        for name in self._names or ():
+            if name not in held and self._owners.get(name) not in self._workers:
+                with contextlib.suppress(*REDIS_ERRORS):  # One shard may be down while others work.
+                    if lease := self._claim(name):
+                        yield lease
+
+    def _claim(self, name: str) -> Lease | None:
+        owner = roster.owner_of(self._redis, name)
+        if owner and owner not in self._workers:
+            self._workers = roster.live_workers(self._redis)  # It may have joined just now.
+        if owner != self.worker and owner in self._workers:
+            self._owners[name] = owner
+            return None
+        if not (lease := Lease.claim(self._redis, StoreKeys(name), self.worker, owner)):
+            roster.reconcile(self._redis, name)
+        return lease
+
+    def _renew(self) -> None:
+        roster.renew(self._redis, self.worker, self._lease_seconds)
+
+    def _keep_renewing(self) -> None:
+        is_failing = False
+        while not self._leaving.wait(self._lease_seconds / RENEWALS_PER_LEASE):
+            try:
+                self._renew()
+                if is_failing:
+                    logger.info("Redis is back")
+                is_failing = False
+            except REDIS_ERRORS as error:
+                if not is_failing:
+                    logger.warning("Redis is unavailable, and learning waits for it: %s", error)
+                is_failing = True
