@@ -35,7 +35,12 @@ def to_samples(
         if not hasattr(values, "__iter__"):
             raise InvalidSampleError(f"give one {key} for each row, not the single value {values!r}")
     if is_frame(data):
-        from streamfit_client import frames
+        try:
+            from streamfit_client import frames
+        except ModuleNotFoundError as error:
+            raise ImportError(
+                f"arrays and frames need {error.name}: install streamfit-client[frames]"
+            ) from None
 
         return frames.to_samples(data, extras, "label" if labelled else None)
     if isinstance(data, Mapping | str | bytes) or not isinstance(data, Iterable):

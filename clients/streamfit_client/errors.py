@@ -24,7 +24,7 @@ class InvalidSampleError(StreamfitError, ValueError):
 
 
 class UnknownModelError(StreamfitError, LookupError):
-    """No model has this name."""
+    """No model has this name or, over HTTP, no snapshot of it."""
 
 
 class StoredFormatError(StreamfitError):

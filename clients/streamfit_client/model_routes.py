@@ -70,9 +70,9 @@ class ModelRoutes(Routes):
         return (yield from self._fetch(Rejected, reading(name, "rejected", wait=wait, limit=limit)))
 
     @route
-    def rejected_jsonl(self, name: str, *, wait: bool = False) -> Flow[str]:
+    def rejected_jsonl(self, name: str, *, wait: bool = False) -> Flow[bytes]:
         """The rejected samples alone, oldest first, as JSON Lines to fix and push again."""
-        return (yield from self._send(reading(name, "rejected", wait=wait, limit=0, format="jsonl"))).text
+        return (yield from self._send(reading(name, "rejected", wait=wait, limit=0, format="jsonl"))).content
 
     @route
     def export_model(self, name: str, *, wait: bool = False) -> Flow[bytes]:

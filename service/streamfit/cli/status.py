@@ -1,0 +1,81 @@
+"""How one model is doing."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from streamfit.cli.app import Section, command
+from streamfit.cli.common import AsJson, Name, Token, Url, show, show_table
+from streamfit.cli.remote import Timeout, Wait, open_client, show_result
+from streamfit.settings import DEFAULT_URL
+
+if TYPE_CHECKING:
+    from streamfit_client.status import ModelStatus
+
+_FIGURES = ("error", "log_loss", "mae", "rmse", "r2", "roc_auc", "pr_auc", "precision", "recall")
+
+
+@command(Section.DATA, "streamfit status clicks", "streamfit status clicks --wait --json")
+def status(
+    name: Name,
+    wait: Wait = False,
+    timeout: Timeout = 60,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a model's counts, running error and alerts."""
+    with open_client(url, token) as client:
+        found = client.status(name, wait=wait, timeout=timeout)
+    if as_json:
+        return show_result(found)
+    for fact, value in _facts(found):
+        show(f"{fact:<12}{value}")
+    if figures := list(_figures(found)):
+        show()
+        show_table(("", "all", f"last {found.window.samples:,}", "baseline (all)"), figures)
+    for alert in found.alerts:
+        show()
+        show(f"{alert.severity}: {alert.message}")
+    return None
+
+
+def _facts(found: "ModelStatus") -> Iterator[tuple[str, str]]:
+    spec = found.spec
+    yield "model", f"{found.name} ({spec.task}, {spec.loss} loss, optimizer {spec.optimizer})"
+    yield "state", _state(found)
+    yield (
+        "learned",
+        f"{found.learned:,}" + (f" ({found.throughput:,.0f} a second)" if found.throughput else ""),
+    )
+    yield (
+        "rejected",
+        f"{found.rejected:,}" + (f" (see `streamfit rejected {found.name}`)" if found.rejected else ""),
+    )
+    age = f", the oldest {found.backlog_age:,.1f} s old" if found.backlog and found.backlog_age else ""
+    yield "backlog", f"{found.backlog:,} entries{age}"
+    if found.lost:
+        yield "lost", f"{found.lost:,} entries, trimmed by someone else before they were learned"
+    if found.features:
+        yield "features", f"{found.features['count']:,} of at most {found.features['limit']:,}"
+    if found.late_labels:
+        counts = found.late_labels.model_dump(exclude={"oldest_at"})
+        if any(counts.values()):
+            yield "late labels", ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+
+
+def _state(found: "ModelStatus") -> str:
+    if found.paused:
+        return f"paused (`streamfit resume {found.name}` goes on)"
+    if found.diverged:
+        return f"diverged: {found.diverged}"
+    if found.worker is None:
+        return "no worker"
+    return "learning" if found.backlog else "up to date"
+
+
+def _figures(found: "ModelStatus") -> Iterator[list[object]]:
+    columns = (found.metrics, found.window, found.metrics.baselines.mean)
+    for figure in _FIGURES:
+        values = [getattr(column, figure, None) for column in columns]
+        if values[0] is not None:
+            yield [figure, *(None if value is None else float(f"{value:.4g}") for value in values)]
