@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: No worker is running {{ $labels.model }}.
 
+      - alert: StreamfitStalled
+        expr: max by (model) (streamfit_alert_active{kind="stalled"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The worker can't run {{ $labels.model }}. Its status has the cause.
+
       - alert: StreamfitDiverged
         expr: max by (model) (streamfit_alert_active{kind="diverged"}) == 1
         labels: {severity: critical}

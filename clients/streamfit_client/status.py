@@ -11,7 +11,13 @@ from streamfit_client.labels import Label
 from streamfit_client.spec import ModelSpec
 
 AlertKind = Literal[
-    "diverged", "no_worker", "error_rising", "backlog_growing", "many_rejected", "no_better_than_baseline"
+    "stalled",
+    "diverged",
+    "no_worker",
+    "error_rising",
+    "backlog_growing",
+    "many_rejected",
+    "no_better_than_baseline",
 ]
 Figure = Literal["error", "log_loss", "mae", "rmse"]
 
@@ -23,22 +29,24 @@ class _Open(BaseModel):
 
 
 class Losses(_Open):
-    error: float | None = Field(None, description="The share of wrong predictions.")
-    log_loss: float | None = Field(None, description="In nats, with probabilities clipped at 1e-15.")
-    mae: float | None = Field(None, description="Binary: the mean of |label − probability|.")
+    error: float | None = Field(default=None, description="The share of wrong predictions.")
+    log_loss: float | None = Field(default=None, description="In nats, with probabilities clipped at 1e-15.")
+    mae: float | None = Field(default=None, description="Binary: the mean of |label − probability|.")
     rmse: float | None = None
 
 
 class Baselines(_Open):
     """The losses of two predictors that see no features."""
 
-    mean: Losses = Field(Losses(), description="Predicts the running mean, or the running class shares.")
-    previous: Losses = Field(Losses(), description="Predicts the previous label.")
+    mean: Losses = Field(
+        default=Losses(), description="Predicts the running mean, or the running class shares."
+    )
+    previous: Losses = Field(default=Losses(), description="Predicts the previous label.")
 
 
 class Confusion(_Open):
     classes: list[Label]
-    other: bool = Field(False, description="Whether a last row and column hold all other classes.")
+    other: bool = Field(default=False, description="Whether a last row and column hold all other classes.")
     matrix: list[list[float]] = Field(description="Rows are true classes, and columns predicted ones.")
 
 
@@ -55,10 +63,10 @@ class Metrics(Losses):
     weight: float = 0.0
     r2: float | None = None
     roc_auc: float | None = None
-    roc_auc_error: float | None = Field(None, description="The most that `roc_auc` can be off by.")
-    pr_auc: float | None = Field(None, description="Average precision.")
-    precision: float | None = Field(None, description="Multiclass: the mean over classes.")
-    recall: float | None = Field(None, description="Multiclass: the mean over classes.")
+    roc_auc_error: float | None = Field(default=None, description="The most that `roc_auc` can be off by.")
+    pr_auc: float | None = Field(default=None, description="Average precision.")
+    precision: float | None = Field(default=None, description="Multiclass: the mean over classes.")
+    recall: float | None = Field(default=None, description="Multiclass: the mean over classes.")
     confusion: Confusion | None = None
     calibration: list[CalibrationBin] | None = None
     baselines: Baselines = Baselines()
@@ -76,10 +84,12 @@ class Rise(_Open):
 class Trend(_Open):
     """What the alerts on a model's quality go by."""
 
-    figure: Figure = Field("log_loss", description="The loss that is watched.")
-    rises: int = Field(0, description="How often that loss has risen.")
-    latest_rises: list[Rise] = Field([], description="Oldest first.")
-    beats_baseline: bool | None = Field(None, description="Against the running mean, over recent samples.")
+    figure: Figure = Field(default="log_loss", description="The loss that is watched.")
+    rises: int = Field(default=0, description="How often that loss has risen.")
+    latest_rises: list[Rise] = Field(default=[], description="Oldest first.")
+    beats_baseline: bool | None = Field(
+        default=None, description="Against the running mean, over recent samples."
+    )
 
 
 class Alert(_Open):
@@ -92,9 +102,12 @@ class LateLabels(_Open):
     """The predictions that wait for a label, and what has become of the others and of their labels."""
 
     waiting: int = 0
-    held: int = Field(0, description="Those of the waiting whose label has come.")
-    oldest_at: float | None = Field(None, description="When the oldest was made, in seconds since 1970.")
+    held: int = Field(default=0, description="Those of the waiting whose label has come.")
+    oldest_at: float | None = Field(
+        default=None, description="When the oldest was made, in seconds since 1970."
+    )
     recorded: int = 0
+    unrecorded: int = Field(default=0, description="Predictions answered with `recorded: false`.")
     joined: int = 0
     defaulted: int = 0
     expired: int = 0
@@ -128,24 +141,34 @@ class ModelStatus(_Open):
     learned: int = 0
     rejected: int = 0
     recent: Recent = Recent()
-    duplicates: int = Field(0, description="Retried entries that were skipped.")
+    duplicates: int = Field(default=0, description="Retried entries that were skipped.")
     rollbacks: int = 0
-    lost: int = Field(0, description="Entries that someone else trimmed before they were learned.")
-    backlog: int = Field(0, description="Entries not yet learned.")
-    backlog_age: float | None = Field(None, description="Seconds that the oldest of them has waited.")
-    backlog_growth: float | None = Field(None, description="Entries a second; below 0 while it drains.")
-    throughput: float | None = Field(None, description="Samples learned a second.")
-    checkpoint_age: float | None = Field(None, description="Seconds since the last checkpoint.")
-    worker: str | None = Field(None, description="The worker that owns the model, if any does.")
+    lost: int = Field(default=0, description="Entries that someone else trimmed before they were learned.")
+    backlog: int = Field(default=0, description="Entries not yet learned.")
+    backlog_age: float | None = Field(default=None, description="Seconds that the oldest of them has waited.")
+    backlog_growth: float | None = Field(
+        default=None, description="Entries a second; below 0 while it drains."
+    )
+    throughput: float | None = Field(default=None, description="Samples learned a second.")
+    checkpoint_age: float | None = Field(default=None, description="Seconds since the last checkpoint.")
+    worker: str | None = Field(default=None, description="The worker that owns the model, if any does.")
     paused: bool = False
-    metrics: Metrics = Field(Metrics(), description="Over all samples.")
-    window: Metrics = Field(Metrics(), description="Over the latest `spec.window` samples.")
+    problem: str | None = Field(default=None, description="Why the worker or the server can't run the model.")
+    stale_seconds: float | None = Field(
+        default=None, description="The age of this status, while Redis is down."
+    )
+    metrics: Metrics = Field(default=Metrics(), description="Over all samples.")
+    window: Metrics = Field(default=Metrics(), description="Over the latest `spec.window` samples.")
     trend: Trend = Trend()
     alerts: list[Alert] = []
     classes: list[Label] | None = None
-    features: dict[str, Any] | None = Field(None, description="The feature table, and each field's kind.")
-    diverged: str | None = Field(None, description="Why learning diverged, if it did.")
-    perceptron: dict[str, Any] | None = Field(None, description="Its mistakes, radius and recent margins.")
+    features: dict[str, Any] | None = Field(
+        default=None, description="The feature table, and each field's kind."
+    )
+    diverged: str | None = Field(default=None, description="Why learning diverged, if it did.")
+    perceptron: dict[str, Any] | None = Field(
+        default=None, description="Its mistakes, radius and recent margins."
+    )
     late_labels: LateLabels | None = None
     served: Served | None = None
 

@@ -15,8 +15,13 @@ Facts = Mapping[str, Any]
 
 def find_alerts(status: Facts) -> list[Alert]:
     """Gravest first. `status` has the keys of a ModelStatus, and a missing key raises no alert."""
-    checks = (_diverged, _no_worker, _error_rising, _backlog_growing, _many_rejected, _no_better)
+    checks = (_stalled, _diverged, _no_worker, _error_rising, _backlog_growing, _many_rejected, _no_better)
     return [alert for check in checks for alert in check(status)]
+
+
+def _stalled(status: Facts) -> Iterator[Alert]:
+    if cause := status.get("problem"):
+        yield Alert(kind="stalled", severity="critical", message=f"Learning has stalled: {cause}")
 
 
 def _diverged(status: Facts) -> Iterator[Alert]:

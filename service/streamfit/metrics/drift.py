@@ -18,6 +18,7 @@ ENOUGH_EVIDENCE = 100_000.0
 LARGEST_EXCESS = 20.0  # in deviations, so that it takes six outliers to raise the alert
 FALL_STAKE = 1 / LARGEST_EXCESS  # a larger one could lose more than it has
 WARM_UP, SLIGHT_WARM_UP, MEMORY, BLOCK = 200, 2_000, 20_000, 32  # in samples
+FIRST_SAMPLES = 100  # their losses say nothing of the later ones
 CHECK_EVERY, ACCEPT_AFTER = 1_000, 10_000  # samples after a rise
 RISES_KEPT = 16
 
@@ -26,9 +27,9 @@ RISES_KEPT = 16
     COUNT, USUAL, USUAL_SQUARE,  # of the usual loss
     LINE, SLIGHT_LINE, PER_DEVIATION,  # the terms of the bets
     NEW_COUNT, NEW_SUM, NEW_SQUARES,  # losses that are not yet part of the usual
-    RUN_COUNT, RUN_SUM,  # losses since the slight bet last had no evidence
-    IS_RAISED, RISE_COUNT,
-) = range(16)  # fmt: skip
+    SHARP_RUN, SHARP_RUN_SUM, SLIGHT_RUN, SLIGHT_RUN_SUM,  # losses since each bet last had no evidence
+    CALM_RUN, IS_RAISED, RISE_COUNT,
+) = range(19)  # fmt: skip
 RAISED_AT, CLEARED_AT, BEFORE, AFTER = range(4)
 
 
@@ -44,6 +45,9 @@ class Detector(NamedTuple):
     def rise_count(self) -> int:
         return int(self.evidence[RISE_COUNT])
 
+    def is_sound(self) -> bool:
+        return bool(0 <= self.evidence[RISE_COUNT] < 2**53)
+
     def latest_rises(self) -> list[Rise]:
         kept = np.arange(max(self.rise_count - RISES_KEPT, 0), self.rise_count) % RISES_KEPT
         return [
@@ -55,25 +59,38 @@ class Detector(NamedTuple):
 @inline
 def watch_loss(detector: Detector, loss: float, least_deviation: float, samples: int) -> None:
     """Changes much smaller than `least_deviation` don't matter, however certain they are."""
+    if samples <= FIRST_SAMPLES:
+        return
     state = detector.evidence
-    excess = (loss - state[LINE]) * state[PER_DEVIATION]
+    excess, clipped = (loss - state[LINE]) * state[PER_DEVIATION], loss
     if excess > LARGEST_EXCESS:
         excess = LARGEST_EXCESS
-        loss = state[LINE] + excess / state[PER_DEVIATION]
+        clipped = state[LINE] + excess / state[PER_DEVIATION]
     state[NEW_COUNT] += 1
-    state[NEW_SUM] += loss
-    state[NEW_SQUARES] += loss * loss
+    state[NEW_SUM] += clipped
+    state[NEW_SQUARES] += clipped * clipped
     if state[IS_RAISED]:
         if state[NEW_COUNT] == CHECK_EVERY:
             _consider_clearing(detector, samples)
         return
-    _bet(state, loss, excess)
+    _bet(state, clipped, excess)
+    _extend_run(state, SHARP_RUN, loss, state[SHARP] > 1)
+    _extend_run(state, SLIGHT_RUN, loss, state[SLIGHT] > 1)
     if max(state[SHARP], state[SLIGHT]) > ENOUGH_EVIDENCE:
         _raise(detector, samples)
     elif state[FALL] > ENOUGH_EVIDENCE:
         _forget(state, SHARP)
     elif state[NEW_COUNT] >= _samples_to_hold_back(state):
         _update_usual(state, least_deviation)
+
+
+@inline
+def drop_inflated_usual(detector: Detector, loss: float) -> None:
+    """For losses with no bound. Nothing clips them while warming up, so one outlier can swamp the usual."""
+    state = detector.evidence
+    state[CALM_RUN] = (state[CALM_RUN] + 1) * (loss < state[USUAL] / 2)
+    if state[CALM_RUN] >= CHECK_EVERY and not state[IS_RAISED]:
+        _forget(state, SHARP)
 
 
 @inline
@@ -93,9 +110,12 @@ def _bet(state: np.ndarray, loss: float, excess: float) -> None:
     state[SHARP] = max(1.0, state[SHARP] * (1 + SHARP_STAKE * excess))
     state[SLIGHT] = max(1.0, state[SLIGHT] * (1 + SLIGHT_STAKE * slight_excess))
     state[FALL] = max(1.0, state[FALL] * (1 - FALL_STAKE * (loss - state[USUAL]) * state[PER_DEVIATION]))
-    is_running = state[SLIGHT] > 1
-    state[RUN_COUNT] = (state[RUN_COUNT] + 1) * is_running
-    state[RUN_SUM] = (state[RUN_SUM] + loss) * is_running
+
+
+@inline
+def _extend_run(state: np.ndarray, run: int, loss: float, goes_on: bool) -> None:
+    state[run] = (state[run] + 1) * goes_on
+    state[run + 1] = (state[run + 1] + loss) * goes_on
 
 
 @inline
@@ -117,9 +137,9 @@ def _update_usual(state: np.ndarray, least_deviation: float) -> None:
 def _raise(detector: Detector, samples: int) -> None:
     state = detector.evidence
     rise = detector.rises[int(state[RISE_COUNT]) % RISES_KEPT]
-    count, total = (NEW_COUNT, NEW_SUM) if state[SHARP] > state[SLIGHT] else (RUN_COUNT, RUN_SUM)
+    run = SHARP_RUN if state[SHARP] > state[SLIGHT] else SLIGHT_RUN
     rise[RAISED_AT], rise[CLEARED_AT] = samples, 0
-    rise[BEFORE], rise[AFTER] = state[USUAL], state[total] / state[count]
+    rise[BEFORE], rise[AFTER] = state[USUAL], state[run + 1] / state[run]
     _forget(state, NEW_COUNT)
     state[IS_RAISED] = 1
     state[RISE_COUNT] += 1

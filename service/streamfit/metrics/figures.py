@@ -37,7 +37,7 @@ def precision_and_recall(
     """From each class's weights. A class that was only ever true, or only predicted, scores 0."""
     if is_binary:
         return {"precision": ratio(right[1], predicted[1]), "recall": ratio(right[1], true[1])}
-    present = np.count_nonzero(true + predicted)
+    present = int(np.count_nonzero(true + predicted))
     found = right > 0
     return {
         "precision": ratio((right[found] / predicted[found]).sum(), present),

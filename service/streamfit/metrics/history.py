@@ -68,7 +68,7 @@ class Timeline(NamedTuple):
 
 
 def _means(points: np.ndarray) -> np.ndarray:
-    return np.square(points, dtype=np.float64)
+    return points.astype(np.float64) ** 2
 
 
 @inline

@@ -15,7 +15,7 @@ from streamfit_client.errors import StoredFormatError
 from streamfit_client.labels import Label
 from streamfit_client.limits import MAX_CLASSES
 from streamfit_client.spec import ModelSpec
-from streamfit_client.status import Figure, Metrics
+from streamfit_client.status import Metrics
 
 LEAST_SAMPLES_TO_JUDGE = 1_000
 LEAST_GAIN = 0.002  # over the baseline, as a share of its loss
@@ -103,10 +103,8 @@ class Monitor:
 
     def _is_sound(self) -> bool:
         """Whether every stored value that becomes an index is within its array."""
-        tallies = self._tallies
-        if not (
-            self._timeline.is_sound() and all(np.isfinite(array).all() for array in self.arrays.values())
-        ):
+        tallies, is_finite = self._tallies, all(np.isfinite(array).all() for array in self.arrays.values())
+        if not (is_finite and self._timeline.is_sound() and self._detector.is_sound()):
             return False
         if self._spec.task == "regression":
             return True
@@ -170,15 +168,15 @@ class Monitor:
         return any(means[MODEL + loss] < means[MEAN + loss] * (1 - LEAST_GAIN) for loss in judged)
 
 
-def _reported_losses(spec: ModelSpec) -> dict[Figure, int]:
+def _reported_losses(spec: ModelSpec) -> dict[str, int]:
     if spec.task == "regression":
         return {"mae": MISS, "rmse": LOSS}
     if spec.loss != "logistic":
         return {"error": MISS}
-    return {"error": MISS, "log_loss": LOSS} | ({"mae": DOUBT} if spec.task == "binary" else {})  # type: ignore[return-value]
+    return {"error": MISS, "log_loss": LOSS} | ({"mae": DOUBT} if spec.task == "binary" else {})
 
 
-def _shown(figure: Figure, mean: np.ndarray) -> Any:
+def _shown(figure: str, mean: np.ndarray) -> Any:
     return (np.sqrt(mean) if figure == "rmse" else mean).tolist()
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfit.jit import inline, kernel
-from streamfit.metrics.drift import Detector, watch_loss
+from streamfit.metrics.drift import Detector, drop_inflated_usual, watch_loss
 from streamfit.metrics.history import SAMPLES, Timeline, add_log_loss, add_loss, count_sample
 from streamfit.metrics.outcomes import DOUBT, LOSS, MEAN, MISS, MODEL, PREVIOUS, Outcomes
 
@@ -174,6 +174,7 @@ def record_numbers(outcomes: Outcomes, tallies: Tallies, timeline: Timeline, det
         row[PREVIOUS_MISS] = _add_number_losses(timeline, PREVIOUS, weight, truth - labels[LAST])
         _learn_number(labels, truth, weight)
         count_sample(timeline, weight)
+        drop_inflated_usual(detector, row[MODEL_MISS])
         watch_loss(detector, row[MODEL_MISS], 0.01 * labels[SCALE], timeline.clock[SAMPLES])
         slot = slot + 1 if slot + 1 < len(window) else 0
 

@@ -41,9 +41,9 @@ def tally_classes(rows: np.ndarray, like: record.Tallies) -> record.Tallies:
     weights, other = rows[:, record.WEIGHT], len(like.confusion) - 1
     classes, confusion = np.zeros_like(like.classes), np.zeros_like(like.confusion)
     np.add.at(confusion, (np.minimum(truth, other), np.minimum(predicted, other)), weights)
-    np.add.at(classes, (truth, record.TRUE_WEIGHT), weights)
-    np.add.at(classes, (truth, record.RIGHT_WEIGHT), weights * (predicted == truth))
-    np.add.at(classes, (predicted, record.PREDICTED_WEIGHT), weights * (predicted >= 0))
+    np.add.at(classes[:, record.TRUE_WEIGHT], truth, weights)
+    np.add.at(classes[:, record.RIGHT_WEIGHT], truth, weights * (predicted == truth))
+    np.add.at(classes[:, record.PREDICTED_WEIGHT], predicted, weights * (predicted >= 0))
     tallies = like._replace(classes=classes, confusion=confusion)
     if not len(like.scores):
         return tallies

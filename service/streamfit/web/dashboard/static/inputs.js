@@ -9,6 +9,7 @@ const CONTENT_CHARACTERS = 200;
 const FIELDS_SHOWN = 100;
 const LATE_OUTCOMES = {
   recorded: "Predictions recorded",
+  unrecorded: "Predictions that could not be recorded",
   joined: "Learned with their label",
   defaulted: "Learned with the default label",
   expired: "Expired without a label",

@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 const has = (status, kind) => status.alerts.some((alert) => alert.kind === kind);
 
 function learning(status) {
+  if (has(status, "stalled")) return ["critical", "Stalled"];
   if (has(status, "diverged")) return ["critical", "Diverged"];
   if (status.paused) return ["warning", "Paused"];
   if (has(status, "no_worker")) return ["critical", "No worker"];

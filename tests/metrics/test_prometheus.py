@@ -1,0 +1,58 @@
+import re
+from pathlib import Path
+from typing import get_args
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from streamfit.web.prometheus import render
+from streamfit_client.status import AlertKind, ModelStatus
+from tests.metrics.outcomes import binary, monitored
+
+RULES = (Path(__file__).parents[2] / "docs" / "prometheus-rules.yml").read_text()
+REPORT = monitored(binary(2_000)).report([])
+CLICKS = ModelStatus(
+    name="clicks",
+    spec={},
+    learned=2_000,
+    backlog=3,
+    late_labels={"waiting": 7, "joined": 5},
+    served={"metrics": {"error": 0.5}, "window": {"error": 0.25}},
+    alerts=[{"kind": "no_worker", "severity": "critical", "message": ""}],
+    **REPORT,
+)
+
+
+def scrape(*statuses):
+    families = text_string_to_metric_families(render(statuses).decode())
+    return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+
+
+def test_the_metrics_carry_the_status():
+    values = scrape(CLICKS)
+    assert values["streamfit_samples_learned_total", "clicks"] == 2_000
+    assert values["streamfit_backlog_entries", "clicks"] == 3
+    assert values["streamfit_worker_up", "clicks"] == 0
+    assert values["streamfit_predictions_waiting", "clicks"] == 7
+    assert values["streamfit_late_label_events_total", "clicks", "joined"] == 5
+    assert values["streamfit_error_ratio", "clicks", "model", "window"] == REPORT["window"]["error"]
+    assert values["streamfit_error_ratio", "clicks", "served", "window"] == 0.25
+    mean = REPORT["metrics"]["baselines"]["mean"]
+    assert values["streamfit_log_loss", "clicks", "running_mean", "all"] == mean["log_loss"]
+    active = [kind for kind in get_args(AlertKind) if values["streamfit_alert_active", kind, "clicks"]]
+    assert active == ["no_worker"]
+
+
+def test_a_figure_that_is_not_defined_is_left_out():
+    names = {key[0] for key in scrape(ModelStatus(name="new", spec={}))}
+    assert "streamfit_samples_learned_total" in names and "streamfit_error_ratio" not in names
+
+
+def test_a_name_stays_one_label():
+    name = 'a"} 1\nforged{b="\\'
+    assert scrape(ModelStatus(name=name, spec={}, learned=4))["streamfit_samples_learned_total", name] == 4
+
+
+def test_the_example_rules_use_real_metrics_and_cover_every_alert():
+    assert set(re.findall(r"streamfit_\w+", RULES)) <= {key[0] for key in scrape(CLICKS)}
+    assert set(re.findall(r'kind="(\w+)"', RULES)) == set(get_args(AlertKind)) - {"error_rising"}
+    assert "streamfit_loss_rises_total" in RULES
