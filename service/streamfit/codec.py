@@ -68,6 +68,8 @@ def unpack(stored: bytes) -> State:
 def stored_array(array: Any, dtype: str, *shape: int | None) -> np.ndarray:
     """`array`, if it has this type and shape (None for any length): kernels check no bounds of their own."""
     fits = isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == len(shape)
-    if not fits or any(wanted not in (None, length) for wanted, length in zip(shape, array.shape, strict=True)):
+    if not fits or any(
+        wanted not in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+    ):
         raise StoredFormatError("the stored model is malformed: an array has the wrong type or shape")
     return np.asarray(array)

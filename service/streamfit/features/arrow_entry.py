@@ -20,7 +20,10 @@ def read_arrow(payload: bytes) -> pa.Table:
         if table.num_rows > MAX_ENTRY_SAMPLES:
             raise InvalidSampleError(f"the entry has more than {MAX_ENTRY_SAMPLES:,} samples")
         table.validate(full=True)
-        if sum(_expanded_size(chunk, 0) for column in table.columns for chunk in column.chunks) > MAX_ENTRY_BYTES:
+        if (
+            sum(_expanded_size(chunk, 0) for column in table.columns for chunk in column.chunks)
+            > MAX_ENTRY_BYTES
+        ):
             raise InvalidSampleError(_TOO_LARGE)
         if len(set(table.column_names)) < table.num_columns:
             raise InvalidSampleError("two columns of the Arrow entry have the same name")

@@ -202,7 +202,12 @@ def _read_items(
 
 @inline
 def _copy_name(cell: Record, column: Record) -> None:
-    cell.key, cell.name, cell.name_size, cell.listed = column.key, column.name, column.name_size, column.listed
+    cell.key, cell.name, cell.name_size, cell.listed = (
+        column.key,
+        column.name,
+        column.name_size,
+        column.listed,
+    )
 
 
 @inline
@@ -214,4 +219,6 @@ def _read_value(cell: Record, column: Record, item: int) -> bool:
         start, end = (load32(at), load32(at + 4)) if column.width == 4 else (load64(at), load64(at + 8))
         return set_value(cell, column.type, column["values"] + start, end - start)
     at = column["values"] + item * column.width
-    return set_value(cell, column.type, load64(at) if column.width == 8 else bits_of(single_from_bits(load32(at))), 0)
+    return set_value(
+        cell, column.type, load64(at) if column.width == 8 else bits_of(single_from_bits(load32(at))), 0
+    )

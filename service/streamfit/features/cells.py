@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamfit.features.scaling import SCALER_FIELDS
 from streamfit.features.strings import DIGITS_ROOM, hash_bytes
 from streamfit.jit import Record, inline
 from streamfit.jit.machine import bits_of, copy_bytes, store8
@@ -52,11 +53,38 @@ class Type(IntEnum):
 
 
 CELL = np.dtype(
-    [("key", "i8"), ("value", "i8"), ("name", "i8"), ("size", "u4"), ("name_size", "u2"), ("type", "u1"), ("listed", "?")]
+    [
+        ("key", "i8"),
+        ("value", "i8"),
+        ("name", "i8"),
+        ("size", "u4"),
+        ("name_size", "u2"),
+        ("type", "u1"),
+        ("listed", "?"),
+    ]
+)
+# What a model remembers of each named feature.
+FIELD = np.dtype(
+    [
+        *SCALER_FIELDS,
+        ("present", "i8"),  # in how many samples
+        ("novelty", "i4"),  # evidence that the values hardly repeat
+        ("kind", "u1"),
+        ("has_fractions", "?"),
+    ],
+    align=True,
 )
 # How the featurizer will use each cell of the sample at hand.
 PLAN = np.dtype(
-    [("value", "i8"), ("number", "f8"), ("field", "i4"), ("end", "u4"), ("kind", "u1"), ("use", "u1"), ("whole", "?")],
+    [
+        ("value", "i8"),
+        ("number", "f8"),
+        ("field", "i4"),
+        ("end", "u4"),
+        ("kind", "u1"),
+        ("use", "u1"),
+        ("whole", "?"),
+    ],
     align=True,
 )
 
@@ -68,6 +96,7 @@ class Block(NamedTuple):
     cell_ends: np.ndarray  # row r has cells[cell_ends[r]:cell_ends[r + 1]]
     names: np.ndarray  # the dotted names of nested values
     plan: np.ndarray
+    blank_field: np.ndarray
     text: np.ndarray  # lower-cased text, or the digits of a number
     faults: np.ndarray  # for each row, its bad cell or -1
     slots: np.ndarray
@@ -85,6 +114,7 @@ class _PerThread(threading.local):
             cell_ends=np.zeros(BLOCK_ROWS + 1, np.uint32),
             names=np.empty(BLOCK_NAME_BYTES + SAMPLE_NAME_BYTES + 4 * MAX_FEATURE_NAME_BYTES, np.uint8),
             plan=np.empty(MAX_SAMPLE_VALUES + 1, PLAN),
+            blank_field=np.zeros(1, FIELD),
             text=np.empty(4 * MAX_STRING_BYTES + DIGITS_ROOM, np.uint8),
             faults=np.empty(BLOCK_ROWS, np.int32),
             slots=np.empty(features, np.uint32),

@@ -105,7 +105,10 @@ def sample_dicts(table: pa.Table) -> list[dict[str, Any]]:
 
 def _read_json(payload: bytes) -> list[Row]:
     # Parsed, an empty list or map takes twenty times its text, so count them first.
-    if len(payload) > _MAX_JSON_CONTAINERS and payload.count(b"{") + payload.count(b"[") > _MAX_JSON_CONTAINERS:
+    if (
+        len(payload) > _MAX_JSON_CONTAINERS
+        and payload.count(b"{") + payload.count(b"[") > _MAX_JSON_CONTAINERS
+    ):
         raise InvalidSampleError(f"the entry has more than {_MAX_JSON_CONTAINERS:,} lists and maps")
     try:
         document = pydantic_core.from_json(payload.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")

@@ -63,7 +63,9 @@ def write_fraction(target: int, number: float) -> int:
             store8(target, _MINUS)
             point = 1 if number < 0 else 0
             point += write_whole(target + point, int(scaled) // int(power))
-            write_whole(target + point, int(power) + int(scaled) % int(power))  # the leading 1 keeps the zeros
+            write_whole(
+                target + point, int(power) + int(scaled) % int(power)
+            )  # the leading 1 keeps the zeros
             store8(target + point, _POINT)
             return point + 1 + decimals
     store8(target, ord("#"))
@@ -146,7 +148,9 @@ def parse_number(start: int, size: int, scratch: int) -> float:
     end = start + size
     sign, at = _sign(start, end)
     digits, point = 0, -1
-    while digits < DIGITS_ROOM - 32 and (_is_digit(at, end) or (at < end and load8(at) == _POINT and point < 0)):
+    while digits < DIGITS_ROOM - 32 and (
+        _is_digit(at, end) or (at < end and load8(at) == _POINT and point < 0)
+    ):
         if load8(at) == _POINT:
             point = digits
         else:

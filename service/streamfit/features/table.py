@@ -34,9 +34,16 @@ class Table:
         self.rows = _zero_rows(0, width)
         none = np.zeros(0, np.uint8)
         self.arrays = TableArrays(
-            np.array([0, limit]), np.zeros(2, _BUCKET), np.zeros(0, np.int64), none, np.zeros(1, np.int64), none, none
+            np.array([0, limit]),
+            np.zeros(2, _BUCKET),
+            np.zeros(0, np.int64),
+            none,
+            np.zeros(1, np.int64),
+            none,
+            none,
         )
         self.evicted = 0
+        self._pinned = 0
         self._committed = 0  # the slots before this one were in the last commit
         self._kept: np.ndarray | None = None  # which of the last commit's slots survived eviction
 
@@ -47,9 +54,9 @@ class Table:
     def limit(self) -> int:
         return int(self.arrays.sizes[_LIMIT])
 
-    def name(self, slot: int) -> str:
+    def name(self, slot: int) -> bytes:
         start, end = self.arrays.name_ends[slot : slot + 2]
-        return self.arrays.names[start:end].tobytes().decode(errors="replace")
+        return self.arrays.names[start:end].tobytes()
 
     def reserve(self, slots: int, name_bytes: int) -> None:
         """Make room for so many more slots, as far as the limit allows."""
@@ -64,14 +71,22 @@ class Table:
             arrays = arrays._replace(
                 index=np.zeros(2 << (capacity - 1).bit_length(), _BUCKET),
                 name_ends=_grown(arrays.name_ends, count + 1, capacity + 1),
-                **{part: _grown(getattr(arrays, part), count, capacity) for part in ("keys", "heat", "dirty")},
+                **{
+                    part: _grown(getattr(arrays, part), count, capacity) for part in ("keys", "heat", "dirty")
+                },
             )
             _index_slots(arrays, 0)
         self.arrays = arrays
 
-    def evict(self, pinned: int = 0) -> None:
-        """Drop the least used, oldest first, down to three quarters of the limit. The first `pinned` stay."""
-        count = len(self)
+    def pin(self, key: int, name: bytes) -> None:
+        """Add a slot that the table has from the start and never evicts."""
+        self.reserve(1, len(name))
+        _add_named(self.arrays, key, name)
+        self._pinned = self._committed = len(self)
+
+    def evict(self) -> None:
+        """Drop the least used, oldest first, down to three quarters of the limit."""
+        count, pinned = len(self), self._pinned
         keep = np.ones(count, np.bool_)
         coldest = np.argsort(self.arrays.heat[pinned:count], kind="stable")[: count - self.limit * 3 // 4]
         keep[pinned + coldest] = False
@@ -91,7 +106,8 @@ class Table:
         self.arrays.sizes[_LIMIT] = limit
 
     def state(self) -> State:
-        return self._describe(0, np.zeros(0, np.uint32), None)
+        """The changes since the table was new."""
+        return self._describe(self._pinned, np.arange(self._pinned, dtype=np.uint32), None)
 
     def changes(self) -> State:
         dirty = self.arrays.dirty
@@ -102,7 +118,7 @@ class Table:
         return changes
 
     def apply(self, changes: State) -> None:
-        """Follow another table's `changes`; an empty table can also take a whole `state`."""
+        """Follow another table's `changes`; a new table can also take a whole `state`."""
         if changes["kept"] is not None:
             keep = np.unpackbits(stored_array(changes["kept"], "u1", (len(self) + 7) // 8), count=len(self))
             self._compact(keep.view(np.bool_))
@@ -234,6 +250,11 @@ def extend_name(table: TableArrays, slot: int, start: int, size: int, longest: i
 @subroutine
 def name_of(table: TableArrays, slot: int) -> tuple[int, int]:
     return address_of(table.names) + table.name_ends[slot], table.name_ends[slot + 1] - table.name_ends[slot]
+
+
+@kernel
+def _add_named(table: TableArrays, key: int, name: bytes) -> None:
+    extend_name(table, insert(table, key), address_of(name), len(name), len(name))
 
 
 @kernel

@@ -8,6 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+Pointer = Any
+
 _I8, _I32, _I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
@@ -37,6 +39,16 @@ def _loader(bits: int, big_endian: bool = False) -> Any:
 
 load8, load32, load64 = _loader(8), _loader(32), _loader(64)
 load16_big, load32_big, load64_big = (_loader(bits, big_endian=True) for bits in (16, 32, 64))
+
+
+@operation(types.CPointer(types.float64), types.int64)
+def doubles_at(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, ir.DoubleType().as_pointer())
+
+
+@operation(types.CPointer(types.float32), types.int64)
+def singles_at(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, ir.FloatType().as_pointer())
 
 
 @operation(types.void, types.int64, types.int64)

@@ -1,0 +1,146 @@
+"""A model's features: its two tables, and the walk over samples that turns them into sparse rows."""
+
+import ctypes
+import reprlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from streamfit.codec import State
+from streamfit.features import names
+from streamfit.features.arrow_reader import Columns, name_key, read_columns
+from streamfit.features.cells import FIELD, Block, Type
+from streamfit.features.fields import Features, Kind
+from streamfit.features.packed_reader import read_packed
+from streamfit.features.rows import Stop, featurize
+from streamfit.features.table import Table
+from streamfit_client import limits
+from streamfit_client.errors import StoredFormatError
+from streamfit_client.spec import ModelSpec
+
+_SETTINGS = np.dtype([("samples", "i8"), ("scale", "?"), ("indicators", "?")], align=True)
+_ROLE_KINDS = {
+    "numeric": Kind.NUMBER,
+    "categorical": Kind.DECLARED_CATEGORY,
+    "text": Kind.TEXT,
+    "datetime": Kind.DATETIME,
+    "ignore": Kind.IGNORED,
+}
+_KIND_NAMES = {Kind.NUMERAL: "number", Kind.DECLARED_CATEGORY: "category", Kind.PHRASE: "text"}
+_FAULTS = {
+    Type.INFINITE: "feature {name} is infinite",
+    Type.UNSUPPORTED: "feature {name} is not a number, string, boolean, date-time, list or map",
+    Type.BAD_NAME: "a feature's name is not a string",
+    Type.LONG_NAME: f"the name of feature {{name}} is longer than {limits.MAX_FEATURE_NAME_BYTES:,} bytes",
+    Type.LONG_STRING: f"feature {{name}} is longer than {limits.MAX_STRING_BYTES:,} bytes",
+    Type.TOO_DEEP: f"feature {{name}} is nested more than {limits.MAX_NESTING} deep",
+    Type.TOO_MANY: f"the sample has more than {limits.MAX_SAMPLE_VALUES:,} values, or could expand to more "
+    f"than {limits.MAX_SAMPLE_FEATURES:,} features through text and crosses",
+    Type.NOT_A_MAP: "`features` must be a map of names to values, or a list of numbers",
+    Type.NOT_A_NUMBER: "feature {name} is a number, but got {value}",
+    Type.NOT_A_TIME: "feature {name} is a date-time (ISO 8601 or Unix time), but got {value}",
+}
+_SHOWN_FIELDS = 200
+
+
+class Featurizer:
+    def __init__(self, spec: ModelSpec, width: int, limit: int) -> None:
+        """Each slot gets `width` words, for the learner."""
+        self.fields = Table(FIELD.itemsize // 8, spec.max_features)
+        self.slots = Table(width, limit)
+        scale = spec.preprocess == "auto"
+        self._settings = np.array([(0, scale, scale and spec.optimizer == "auto")], _SETTINGS)
+        roles = [(_key(name), kind) for role, kind in _ROLE_KINDS.items() for name in getattr(spec, role)]
+        self._roles = np.array(sorted(roles), np.int64).reshape(-1, 2).T.copy()
+        crosses = {(_key(min(pair)), _key(max(pair))): None for pair in spec.cross}
+        self._crosses = np.array(list(crosses), np.int64).reshape(-1, 2)
+        self.slots.pin(name_key(b"\xffbias"), names.BIAS.encode())
+        self._bind()
+
+    def featurize(
+        self, block: Block, wanted: np.ndarray, first: int, end: int, learning: bool
+    ) -> tuple[int, bool]:
+        """Returns the row where it stopped, and whether `evict` must come before that row."""
+        while True:
+            row, stop, most = featurize(self.arrays, block, wanted, first, end, learning)
+            if stop != Stop.NEEDS_ROOM or row > first:
+                return row, stop == Stop.NEEDS_EVICTION
+            cells = int(block.cell_ends[row + 1] - block.cell_ends[row])
+            self.slots.reserve(most, most * names.LONGEST)
+            self.fields.reserve(cells, cells * limits.MAX_FEATURE_NAME_BYTES)
+            self._bind()
+
+    def evict(self) -> None:
+        for table in self.slots, self.fields:
+            if len(table) >= table.limit:
+                table.evict()
+
+    def describe(self) -> dict[str, Any]:
+        shown = map(self._describe_field, range(min(len(self.fields), _SHOWN_FIELDS)))
+        table = {"count": len(self.slots) - 1, "limit": self.slots.limit, "evicted": self.slots.evicted}
+        return table | {"fields": list(shown)}
+
+    def state(self) -> State:
+        return {"samples": self._samples(), "fields": self.fields.state(), "slots": self.slots.state()}
+
+    def changes(self) -> State:
+        return {"samples": self._samples(), "fields": self.fields.changes(), "slots": self.slots.changes()}
+
+    def apply(self, changes: State) -> None:
+        self._settings["samples"] = changes["samples"]
+        self.fields.apply(changes["fields"])
+        self.slots.apply(changes["slots"])
+        if not len(self.slots):
+            raise StoredFormatError("the stored model has no bias")
+        self._bind()
+
+    def _samples(self) -> int:
+        return int(self._settings["samples"][0])
+
+    def _bind(self) -> None:
+        records = self.fields.rows.reshape(-1).view(FIELD)
+        self.arrays = Features(
+            self._settings, self.fields.arrays, records, self.slots.arrays, self._roles, self._crosses
+        )
+
+    def _describe_field(self, index: int) -> dict[str, Any]:
+        record = self.arrays.records[index]
+        kind = Kind(min(record["kind"], Kind.IGNORED))
+        varies = kind <= Kind.NUMERAL and record["inverse_scale"] > 0
+        return {
+            "name": self.fields.name(index).decode(errors="replace"),
+            "kind": _KIND_NAMES.get(kind, kind.name.lower()),
+            "center": float(record["center"]) if varies else None,
+            "scale": float(1 / record["inverse_scale"]) if varies else None,
+        }
+
+
+def read_blocks(block: Block, source: bytes | Columns, count: int) -> Iterator[tuple[int, int]]:
+    """Fills `block` again and again from `count` samples, giving the index of its first and its row count."""
+    first, offset = 0, 0
+    while first < count:
+        if isinstance(source, bytes):
+            rows, offset = read_packed(block, source, offset)
+        else:
+            rows = read_columns(block, source.layout, first, count)
+        yield first, rows
+        first += rows
+
+
+def cell_name(cell: Any) -> str:
+    return ctypes.string_at(int(cell["name"]), int(cell["name_size"])).decode(errors="replace")
+
+
+def describe_fault(block: Block, row: int) -> str:
+    cell = block.cells[block.faults[row]]
+    fault = Type(cell["type"])
+    text = ctypes.string_at(int(cell["value"]), min(int(cell["size"]), 200)).decode(errors="replace")
+    shown = reprlib.Repr()
+    shown.maxstring = 80
+    name = "" if fault == Type.TOO_MANY else shown.repr(cell_name(cell))
+    return _FAULTS[fault].format(name=name, value=shown.repr(text) if text else "another kind of value")
+
+
+def _key(name: str) -> int:
+    return name_key(name.encode())

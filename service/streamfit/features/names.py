@@ -1,0 +1,63 @@
+"""How a weight's name is stored and shown: its field, then a mark and a detail.
+
+The separators are bytes that UTF-8 never uses, so no user's name can pass for another.
+"""
+
+import calendar
+import struct
+from enum import IntEnum
+
+DETAIL, CROSS = 0xFF, 0xFE
+LONGEST = 256
+BIN_SHIFT = 51  # a bin is a float64's sign, exponent and first fraction bit
+BIAS = "(bias)"
+
+
+class Mark(IntEnum):
+    NONE = 0
+    CATEGORY = ord("=")
+    BIN = ord("~")
+    PRESENT = ord("?")
+    WORD = ord("w")
+    GRAM = ord("g")
+    HOUR = ord("h")
+    WEEKDAY = ord("d")
+
+
+def show(stored: bytes) -> str:
+    return " × ".join(map(_show_part, stored.split(bytes([CROSS]))))
+
+
+def fields_of(stored: bytes) -> str:
+    """The input features that a weight belongs to."""
+    parts = stored.split(bytes([CROSS]))
+    return " × ".join(part.partition(bytes([DETAIL]))[0].decode(errors="replace") for part in parts)
+
+
+def _show_part(part: bytes) -> str:
+    field, _, rest = part.partition(bytes([DETAIL]))
+    name, detail = field.decode(errors="replace"), rest[1:].decode(errors="replace")
+    number = int(detail) if detail.isascii() and detail.isdigit() else 0
+    match rest[0] if rest else Mark.NONE:
+        case Mark.CATEGORY:
+            return f"{name}={detail}"
+        case Mark.BIN:
+            return f"{name} in {_show_bin(number)}"
+        case Mark.PRESENT:
+            return f"{name} is present"
+        case Mark.WORD:
+            return f"{name} has {detail}"
+        case Mark.GRAM:
+            return f"{name} has …{detail}…"
+        case Mark.HOUR:
+            return f"{name} hour={detail}"
+        case Mark.WEEKDAY:
+            return f"{name} weekday={calendar.day_name[number % 7]}"
+    return name
+
+
+def _show_bin(code: int) -> str:
+    near, far = struct.unpack(
+        "<2d", struct.pack("<2Q", *((edge << BIN_SHIFT) % 2**64 for edge in (code, code + 1)))
+    )
+    return "[0, 0]" if code == 0 else f"[{near:g}, {far:g})" if near > 0 else f"({far:g}, {near:g}]"

@@ -1,0 +1,146 @@
+"""From a block's cells to its sparse rows. A sample is checked whole before any of it enters the model."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from streamfit.features import emit, names, table
+from streamfit.features.cells import BLOCK_FEATURES, Block, Type
+from streamfit.features.fields import Features, Use, plan_cell
+from streamfit.features.strings import DIGITS_ROOM
+from streamfit.jit import Record, inline, kernel, subroutine
+from streamfit_client.limits import MAX_FEATURE_NAME_BYTES, MAX_SAMPLE_FEATURES
+
+BIAS_SLOT = 0
+ACCEPTED, SKIPPED = -1, -2  # in Block.faults; any other value is a cell whose type names the fault
+_MOST_SCALAR_FEATURES = 4
+
+
+class Stop(IntEnum):
+    """Why `featurize` returned."""
+
+    DONE = 0
+    NEEDS_ROOM = 1
+    NEEDS_EVICTION = 2
+
+
+@kernel
+def featurize(
+    features: Features, block: Block, wanted: np.ndarray, first_row: int, end_row: int, learning: bool
+) -> tuple[int, int, int]:
+    """Returns the row it stopped at, a Stop, and the most features that this row can have."""
+    end, block.row_ends[first_row] = 0, 0
+    for row in range(first_row, end_row):
+        if end >= BLOCK_FEATURES:
+            return row, Stop.DONE.value, 0
+        cells = block.cells[block.cell_ends[row] : block.cell_ends[row + 1]]
+        bad_cell, most, new_fields = _plan_row(features, block, cells)
+        if wanted[row] and bad_cell < 0:
+            if learning and (table.is_full(features.slots) or table.is_full(features.fields)):
+                return row, Stop.NEEDS_EVICTION.value, 0
+            if learning and not _has_room(features, most, new_fields):
+                return row, Stop.NEEDS_ROOM.value, most
+            end = _emit_row(features, block, end, cells, learning)
+        fault = block.cell_ends[row] + bad_cell if bad_cell >= 0 else ACCEPTED
+        block.faults[row], block.row_ends[row + 1] = fault if wanted[row] else SKIPPED, end
+    return end_row, Stop.DONE.value, 0
+
+
+@inline
+def _has_room(features: Features, most: int, new_fields: int) -> bool:
+    has_fields = table.can_take(features.fields, new_fields, new_fields * MAX_FEATURE_NAME_BYTES)
+    return has_fields and table.can_take(features.slots, most, most * names.LONGEST)
+
+
+@inline
+def _plan_row(features: Features, block: Block, cells: np.ndarray) -> tuple[int, int, int]:
+    """Returns the first bad cell or -1, a bound on the row's features, and how many fields are new."""
+    most, new_fields = 1, 0
+    for index in range(len(cells)):
+        cell, plan = cells[index], block.plan[index]
+        plan_cell(features, block, cell, plan)
+        if plan.use > Use.TEXT:
+            cell.type = plan.use
+            return index, 0, 0
+        most += (
+            emit.most_text_features(cell.size or DIGITS_ROOM)
+            if plan.use == Use.TEXT
+            else _MOST_SCALAR_FEATURES
+        )
+        plan.end = min(most, 2 * MAX_SAMPLE_FEATURES)
+        new_fields += plan.field < 0
+    for pair in range(len(features.crosses)):
+        left = _span(cells, block.plan, features.crosses[pair, 0], 1)
+        right = _span(cells, block.plan, features.crosses[pair, 1], 1)
+        most += (left[1] - left[0]) * (right[1] - right[0])
+    if most > MAX_SAMPLE_FEATURES:
+        cells[0].type = Type.TOO_MANY.value
+        return 0, 0, 0
+    return -1, most, new_fields
+
+
+@inline
+def _emit_row(features: Features, block: Block, start: int, cells: np.ndarray, learning: bool) -> int:
+    slots, has_marks = features.slots, False
+    end = emit.put(block, start, BIAS_SLOT, 1.0)
+    for index in range(len(cells)):
+        cell, plan = cells[index], block.plan[index]
+        if plan.use != Use.NOTHING:
+            field = _field(features, block, cell, plan, learning)
+            if plan.use == Use.NUMBER:
+                end = emit.emit_number(features, block, end, cell, plan, field, learning)
+            elif plan.use == Use.CATEGORY:
+                end = emit.emit_category(slots, block, end, cell, plan, field, learning)
+                has_marks |= (cell.type == Type.TAG) | (plan.field < 0)
+            elif plan.use == Use.TIME:
+                end = emit.emit_time(slots, block, end, cell, plan.value, learning)
+            else:
+                end, has_marks = emit.emit_text(slots, block, end, cell, plan, learning), True
+        plan.end = end
+    if has_marks:
+        emit.forget_repeats(slots, block, start, end)
+    for pair in range(len(features.crosses)):
+        left = _span(cells, block.plan, features.crosses[pair, 0], start + 1)
+        right = _span(cells, block.plan, features.crosses[pair, 1], start + 1)
+        end = emit.emit_cross(slots, block, end, left, right, learning)
+    features.settings[0].samples += learning
+    return end
+
+
+@inline
+def _field(features: Features, block: Block, cell: Record, plan: Record, learning: bool) -> Record:
+    """The cell's field, added if it is new, or a blank one where it can't be."""
+    index = plan.field
+    if index < 0:
+        index = _add_field(features.fields, features.records, cell, plan.kind) if learning else -1
+        if index < 0:
+            block.blank_field.view(np.uint8)[:] = 0
+            return block.blank_field[0]
+    if learning:
+        table.warm(features.fields, index)
+        features.fields.dirty[np.uint64(index)] = 1
+    return features.records[np.uint64(index)]
+
+
+@subroutine
+def _add_field(fields: table.TableArrays, records: np.ndarray, cell: Record, kind: int) -> int:
+    index = table.find(fields, cell.key)  # an earlier tag of this sample may have added it
+    if index < 0 and not table.is_full(fields):
+        index = table.insert(fields, cell.key)
+        table.extend_name(fields, index, cell.name, cell.name_size, MAX_FEATURE_NAME_BYTES)
+        records[index].kind = kind
+    return index
+
+
+@subroutine
+def _span(cells: np.ndarray, plan: np.ndarray, key: int, start: int) -> tuple[int, int]:
+    """Where one field's features lie in the row, by the `end` of each cell's plan."""
+    first = 0
+    while first < len(cells) and cells[first].key != key:
+        first += 1
+    last = first
+    while last < len(cells) and cells[last].key == key:
+        last += 1
+    return int(np.int64(plan[first - 1].end)) if first else start, int(
+        np.int64(plan[last - 1].end)
+    ) if last else start

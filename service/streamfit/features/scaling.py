@@ -1,0 +1,95 @@
+"""A running centre and scale that shrug off outliers, keep forgetting, and start over when the level jumps.
+
+Both stay fixed over a span of values, so that standardizing one costs a subtraction and a product.
+Spans double from 2 to 256. At the end of each, its clipped moments are blended in.
+"""
+
+import math
+
+from streamfit.jit import Record, inline, subroutine
+from streamfit.jit.machine import clamp
+
+SCALER_FIELDS = [
+    ("center", "f8"),
+    ("inverse_scale", "f8"),  # 0 while all values have been the same
+    ("low", "f8"),
+    ("high", "f8"),
+    ("sum", "f4"),
+    ("sum_of_squares", "f4"),
+    ("memory", "u2"),  # how many values the centre and scale stand for; 0 before the first
+    ("span", "u2"),
+    ("filled", "u2"),
+    ("far", "u2"),
+]
+LARGEST = 1e300  # differences of larger numbers would overflow
+_LONGEST_SPAN = 256
+_LONGEST_MEMORY = 16_384
+_FAR = 4.0
+
+
+@inline
+def standardize(scaler: Record, number: float) -> float:
+    return float((number - scaler.center) * scaler.inverse_scale)
+
+
+@inline
+def observe(scaler: Record, number: float, bound: float) -> None:
+    """Count `number`, as if it lay at most `bound` deviations from the centre."""
+    if scaler.inverse_scale == 0:
+        _observe_constant(scaler, number)
+        return
+    deviation = clamp(standardize(scaler, number), bound)
+    scaler.sum += deviation
+    scaler.sum_of_squares += deviation * deviation
+    scaler.far += abs(deviation) > _FAR
+    scaler.low, scaler.high = min(scaler.low, number), max(scaler.high, number)
+    scaler.filled += 1
+    if scaler.filled >= scaler.span:
+        _close_span(scaler, number)
+
+
+@inline
+def _observe_constant(scaler: Record, number: float) -> None:
+    if scaler.memory and number != scaler.center:
+        _set_scale(scaler, abs(number - scaler.center) / 2)
+        scaler.center, scaler.memory = (scaler.center + number) / 2, 2
+        _open_span(scaler)
+    else:
+        scaler.center, scaler.memory = number, 1
+
+
+@subroutine
+def _close_span(scaler: Record, last: float) -> None:
+    if _is_out_of_date(scaler):
+        scaler.center, scaler.inverse_scale, scaler.memory = last, 0.0, 1
+        return
+    share = scaler.filled / (scaler.memory + scaler.filled)
+    shift = share * scaler.sum / scaler.filled
+    variance = 1 - share + share * scaler.sum_of_squares / scaler.filled - shift * shift
+    scaler.center += shift / scaler.inverse_scale
+    _set_scale(scaler, math.sqrt(variance) / scaler.inverse_scale)
+    scaler.memory = min(scaler.memory + scaler.filled, _LONGEST_MEMORY)
+    _open_span(scaler)
+
+
+@inline
+def _is_out_of_date(scaler: Record) -> bool:
+    """Most values are far off, or they vary far less than the scale says, as after an early outlier."""
+    if scaler.filled < 8:
+        return False
+    width = (scaler.high - scaler.low) * scaler.inverse_scale
+    is_young = scaler.filled < _LONGEST_SPAN
+    is_central = scaler.sum_of_squares < 1e-3 * scaler.filled
+    return bool(2 * scaler.far > scaler.filled or 0 < width < (0.05 if is_young or is_central else 1e-4))
+
+
+@inline
+def _set_scale(scaler: Record, scale: float) -> None:
+    scaler.inverse_scale = 1 / min(max(scale, 1 / LARGEST), LARGEST)
+
+
+@inline
+def _open_span(scaler: Record) -> None:
+    scaler.span = min(scaler.memory, _LONGEST_SPAN)
+    scaler.low, scaler.high = LARGEST, -LARGEST
+    scaler.sum, scaler.sum_of_squares, scaler.filled, scaler.far = 0, 0, 0, 0

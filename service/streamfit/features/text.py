@@ -1,0 +1,94 @@
+"""Text in any script: lower-casing it, and finding its words."""
+
+import unicodedata
+from enum import IntEnum
+
+import numpy as np
+
+from streamfit.jit import inline, subroutine
+from streamfit.jit.machine import load8, store8
+
+
+class Letter(IntEnum):
+    SPACE = 0
+    WORD = 1
+    SIGN = 2  # punctuation, symbols and emoji: each is a token
+    UNSPACED = 3  # of a script that has no spaces between words
+
+
+# Thai and Lao, Myanmar, Khmer, kana, and Han.
+_UNSPACED = [(0xE00, 0xF00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3041, 0x3100), (0x3400, 0xA000)]
+_PLANE = 0x10000
+
+
+def _letter_table() -> np.ndarray:
+    """For each code point of the basic plane: its lower case << 2 | its Letter."""
+    table = np.arange(_PLANE, dtype=np.uint32) << 2 | np.uint32(Letter.WORD)
+    for code in [*range(0x3400), *range(0xFE00, _PLANE)]:
+        folded = unicodedata.normalize("NFKC", chr(code)).lower()
+        letter = folded if len(folded) == 1 and ord(folded) < _PLANE else chr(code)
+        group = unicodedata.category(letter)[0]
+        role = Letter.SPACE if group in "ZC" else Letter.SIGN if group in "PS" else Letter.WORD
+        table[code] = ord(letter) << 2 | role
+    for start, end in _UNSPACED:
+        table[start:end] |= np.uint32(Letter.UNSPACED)
+    return table
+
+
+_LETTERS = _letter_table()
+
+
+@inline
+def read_letter(at: int, end: int) -> tuple[int, int, int]:
+    """The lower-case code point at `at`, its Letter, and the next address. Broken UTF-8 reads as spaces."""
+    code, size = load8(at), 1
+    if code >= 0x80:
+        size = 2 if code < 0xE0 else 3 if code < 0xF0 else 4
+        if code < 0xC2 or at + size > end:
+            return 0, Letter.SPACE.value, at + 1
+        code &= 0x7F >> size
+        for index in range(1, size):
+            code = code << 6 | load8(at + index) & 0x3F
+        if code >= _PLANE:
+            return code, Letter.SIGN.value, at + size
+    entry = int(np.int64(_LETTERS[np.uint64(code)]))
+    return entry >> 2, entry & 3, at + size
+
+
+@inline
+def write_letter(at: int, code: int) -> int:
+    if code < 0x80:
+        store8(at, code)
+        return at + 1
+    size = 2 if code < 0x800 else 3 if code < _PLANE else 4
+    store8(at, 0xFF00 >> size | code >> 6 * (size - 1))
+    for index in range(1, size):
+        store8(at + index, 0x80 | code >> 6 * (size - 1 - index) & 0x3F)
+    return at + size
+
+
+@subroutine
+def count_words(start: int, size: int) -> int:
+    """Roughly: runs of letters after a space, or pairs of characters in a script without spaces."""
+    halves, at, previous = 0, start, Letter.SPACE.value
+    while at < start + size:
+        _, letter, at = read_letter(at, start + size)
+        halves += (
+            1 if letter == Letter.UNSPACED else 2 * (letter != Letter.SPACE and previous == Letter.SPACE)
+        )
+        previous = letter
+    return halves // 2
+
+
+@inline
+def looks_like_prose(start: int, size: int) -> bool:
+    return count_words(start, size) >= 4
+
+
+@inline
+def may_have_words(start: int, size: int) -> bool:
+    """A quick test that ids and codes fail."""
+    found = False
+    for at in range(start, start + size):
+        found |= (load8(at) == ord(" ")) | (load8(at) >= 0xE0)
+    return found

@@ -1,0 +1,1 @@
+"""Losses, optimizers, penalties and the one per-sample loop. No I/O."""

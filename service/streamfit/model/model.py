@@ -1,0 +1,314 @@
+"""The model: features, learner and metrics, driven block by block."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from streamfit import codec
+from streamfit.codec import State
+from streamfit.features import names
+from streamfit.features.cells import BLOCK_ROWS, Block, this_thread
+from streamfit.features.featurizer import Featurizer, describe_fault, read_blocks
+from streamfit.features.rows import ACCEPTED
+from streamfit.features.samples import Row, Samples, to_rows
+from streamfit.learning.learner import Learner, table_shape
+from streamfit.learning.loop import LABEL, SAMPLE_ID, WEIGHT
+from streamfit.learning.scoring import predict_rows
+from streamfit.metrics import Monitor, Outcomes
+from streamfit.model import inspection
+from streamfit.model.answers import Predictions, answer
+from streamfit.model.batch import NEW_CLASS, Batch, Classes, Rejection
+from streamfit.model.differences import differences, patch
+from streamfit_client.errors import InvalidSampleError, StoredFormatError
+from streamfit_client.labels import Label
+from streamfit_client.limits import MAX_CLASSES
+from streamfit_client.spec import OFFLINE_OPTIMIZERS, ModelSpec
+
+Run = tuple[Block, int, int, int]  # a block, the index of its first sample, and a range of featurized rows
+_NO_FEATURES = msgspec.Raw(b"\x80")
+
+
+class Model:
+    """A pure function of its spec and the samples it has learned. Not thread-safe."""
+
+    def __init__(self, spec: ModelSpec) -> None:
+        self.spec = spec
+        self.monitor = Monitor(spec)
+        self.on_outcomes: Callable[[Outcomes], None] | None = None
+        self._classes = Classes(spec)
+        self._features = Featurizer(spec, *table_shape(spec, self._classes.scores))
+        self._learner = Learner(spec, self._features.slots, self._classes.scores)
+        self._committed_spec, self._committed_classes = spec, len(self.classes)
+        self._committed_metrics: dict[str, np.ndarray] = {}
+
+    @property
+    def learned(self) -> int:
+        return self._learner.learned
+
+    @property
+    def classes(self) -> list[Label]:
+        return self._classes.names
+
+    def learn(self, samples: Samples, ids: np.ndarray | None = None, total: int = 0) -> list[Rejection]:
+        """Score, record and learn each sample in turn.
+
+        With `ids`, this is one more pass over `total` samples that `prepare` has seen: features stay as they are.
+        """
+        if self.spec.optimizer in OFFLINE_OPTIMIZERS:
+            if ids is None or (len(ids) and not 0 <= ids.min() <= ids.max() < total):
+                raise ValueError(f"{self.spec.optimizer} needs each sample's id, from 0 to total - 1")
+            self._learner.remember_samples(total)
+        batch, outcomes = Batch(samples), np.empty((len(Outcomes._fields), min(len(samples), BLOCK_ROWS)))
+        for (block, offset, first, end), targets in self._labelled_runs(batch, learning=ids is None):
+            if ids is not None:
+                targets[SAMPLE_ID, offset + first : offset + end] = ids[offset + first : offset + end]
+            count = self._learner.learn(block, first, end, targets, offset, outcomes)
+            recorded = Outcomes(*outcomes[:, :count])
+            self.monitor.record(recorded, len(self.classes))
+            if self.on_outcomes:
+                self.on_outcomes(recorded)
+        return batch.rejections()
+
+    def prepare(self, samples: Samples) -> list[Rejection]:
+        """Learn only the features' kinds and scales, and the classes."""
+        batch = Batch(samples)
+        for _ in self._labelled_runs(batch, learning=True):
+            self._learner.know_classes(self._classes.scores)
+        return batch.rejections()
+
+    def finish_batch(self) -> None:
+        self._learner.finish_batch()
+
+    def check(self, samples: Samples) -> list[Rejection]:
+        """What `learn` would reject now."""
+        batch = Batch(samples)
+        batch.read_targets(self.spec, self._classes)
+        for _ in self._runs(batch):
+            pass
+        return batch.rejections()
+
+    def predict(self, samples: Samples) -> Predictions:
+        return self._predict(Batch(samples))
+
+    def predict_one(self, features: Any) -> dict[str, Any]:
+        predictions = self.predict(to_rows([{"features": features}]))
+        if predictions.rejections:
+            raise InvalidSampleError(predictions.rejections[0].reason)
+        return answer(self.spec, self.classes, predictions.numbers[0].tolist())
+
+    def explain(self, features: Any) -> dict[str, Any]:
+        """Each feature's part of the score (multiclass: the predicted class's), and the features never seen."""
+        rows = to_rows([{"features": features}])
+        batch = Batch(rows)  # the block points into it
+        predictions, block = self._predict(batch), this_thread.block
+        if predictions.rejections:
+            raise InvalidSampleError(predictions.rejections[0].reason)
+        weights = self._learner.weights(block.slots[: block.row_ends[1]])
+        index = int(predictions.numbers[0, 0]) if self.spec.task == "multiclass" else 0
+        column = weights[:, index] if weights.size else np.zeros(len(weights))
+        return inspection.explanation(self._features.slots, block, column)
+
+    def evaluate(self, samples: Samples, monitor: Monitor) -> list[Rejection]:
+        """Score labelled samples into `monitor`, without learning them."""
+        batch = Batch(samples)
+        targets = batch.read_targets(self.spec, self._classes)
+        self._record(monitor, self._predict(batch), batch, targets)
+        return batch.rejections()
+
+    def record_served(
+        self,
+        monitor: Monitor,
+        served: Sequence[dict[str, Any]],
+        labels: Sequence[Any],
+        weights: Sequence[Any],
+    ) -> None:
+        """Score earlier answers of `predict_one` into `monitor`, now that their labels are known."""
+        batch = Batch(
+            [Row(_NO_FEATURES, label, weight) for label, weight in zip(labels, weights, strict=True)]
+        )
+        targets = batch.read_targets(self.spec, self._classes)
+        numbers = np.array([self._served_numbers(item) for item in served]).reshape(
+            len(served), self._answer_width
+        )
+        batch.wanted &= np.isfinite(numbers).all(axis=1)
+        self._record(monitor, Predictions(self.spec, self.classes, numbers, []), batch, targets)
+
+    def vectorize(self, samples: Samples) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
+        """The rows that the learner sees, less the bias, as CSR arrays and column names. A rejected row is empty."""
+        lengths, slots, values = [np.zeros(1, np.int64)], [np.zeros(0, np.uint32)], [np.zeros(0)]
+        for block, _, first, end in self._runs(Batch(samples)):
+            lengths.append(np.maximum(np.diff(block.row_ends[first : end + 1].astype(np.int64)) - 1, 0))
+            kept = np.flatnonzero(block.slots[: block.row_ends[end]])
+            slots.append(block.slots[kept] - 1)
+            values.append(block.values[kept])
+        table = self._features.slots
+        columns = [names.show(table.name(slot)) for slot in range(1, len(table))]
+        return (
+            np.concatenate(lengths).cumsum(),
+            np.concatenate(slots).astype(np.int64),
+            np.concatenate(values),
+            columns,
+        )
+
+    def weights(self, limit: int | None = None) -> list[dict[str, Any]]:
+        classes = self.classes if self.spec.task == "multiclass" else None
+        return inspection.strongest(self._features.slots, self._all_weights(), classes, limit)
+
+    def describe(self) -> dict[str, Any]:
+        weights = self._all_weights()
+        return {
+            "features": self._features.describe() | {"nonzero": int(np.count_nonzero(weights[1:]))},
+            "classes": list(self.classes),
+            "diverged": self._learner.divergence(),
+            "perceptron": self._learner.margin_report(weights),
+        }
+
+    def retune(self, spec: ModelSpec) -> None:
+        self._learner.retune(spec, self._classes.scores)
+        self.spec = spec
+
+    def state(self) -> State:
+        """All of the model. It holds views, so pack it before the model changes."""
+        parts = {
+            "features": self._features.state(),
+            "learner": self._learner.state(),
+            "metrics": self.monitor.arrays,
+        }
+        return {
+            "spec": self.spec.model_dump(),
+            "classes": self.classes[len(Classes(self.spec).names) :],
+            **parts,
+        }
+
+    def changes(self) -> State:
+        """What has changed since the last call. It holds views, so pack it before the model changes."""
+        changes = {
+            "spec": None if self.spec is self._committed_spec else self.spec.model_dump(),
+            "classes": self.classes[self._committed_classes :],
+            "features": self._features.changes(),
+            "learner": self._learner.state(),
+            "metrics": differences(self.monitor.arrays, self._committed_metrics),
+        }
+        self._committed_spec, self._committed_classes = self.spec, len(self.classes)
+        return changes
+
+    def apply(self, changes: State) -> None:
+        """Follow the `changes` of a model that was in this one's state."""
+        if changes["spec"] is not None:
+            self.spec = ModelSpec.parse(changes["spec"])
+        if changes["classes"] and (
+            self.spec.task != "multiclass" or len(self.classes + changes["classes"]) > MAX_CLASSES
+        ):
+            raise StoredFormatError("the stored model has more classes than its spec allows")
+        for label in changes["classes"]:
+            self._classes.add(label)
+        if changes["spec"] is not None or changes["classes"]:
+            self._learner.reshape(self.spec, self._classes.scores)
+        self._features.apply(changes["features"])
+        self._learner.apply(changes["learner"], self._classes.scores)
+        if whole := patch(self.monitor.arrays, changes["metrics"]):
+            self.monitor.load(self.monitor.arrays | whole)
+        self._committed_spec, self._committed_classes, self._committed_metrics = (
+            self.spec,
+            len(self.classes),
+            {},
+        )
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        try:
+            model = cls(ModelSpec.parse(state["spec"]))
+            model.apply(state | {"spec": None})
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
+            raise StoredFormatError(f"the stored model is malformed: {error!r}") from None
+        return model
+
+    def to_bytes(self) -> bytes:
+        return codec.pack(self.state())
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        return cls.from_state(codec.unpack(stored))
+
+    def _runs(
+        self, batch: Batch, learning: bool = False, cut: Callable[[int, int], int] = max
+    ) -> Iterator[Run]:
+        """Featurize the batch in runs. `cut(start, end)` may end a run early, as an index of the batch."""
+        block = this_thread.block
+        for offset, rows in read_blocks(block, batch.source, batch.count):
+            first = 0
+            while first < rows:
+                end = cut(offset + first, offset + rows) - offset
+                end, is_full = self._features.featurize(block, batch.wanted[offset:], first, end, learning)
+                for row in (first + np.flatnonzero(block.faults[first:end] > ACCEPTED)).tolist():
+                    batch.reject(offset + row, describe_fault(block, row))
+                if end > first:
+                    yield block, offset, first, end
+                if is_full:
+                    self._features.evict()
+                    self._learner.note_slots_moved()
+                first = end
+
+    def _labelled_runs(self, batch: Batch, learning: bool) -> Iterator[tuple[Run, np.ndarray]]:
+        """A class is added only by a sample that is accepted, so such a sample gets a run of its own."""
+        targets = batch.read_targets(self.spec, self._classes)
+
+        def is_new(start: int, end: int) -> np.ndarray:
+            return np.asarray((targets[LABEL, start:end] == NEW_CLASS) & batch.wanted[start:end])
+
+        def cut(start: int, end: int) -> int:
+            new = np.flatnonzero(is_new(start, end))
+            return start + max(int(new[0]), 1) if len(new) else end
+
+        may_grow = self.spec.task == "multiclass" and is_new(0, batch.count).any()
+        for run in self._runs(batch, learning, cut if may_grow else max):
+            start = run[1] + run[2]
+            if may_grow and is_new(start, start + 1)[0]:
+                self._classes.add(batch.label(start))
+                self._learner.reshape(self.spec, self._classes.scores)
+                targets = batch.read_targets(self.spec, self._classes, since=start)
+            yield run, targets
+
+    @property
+    def _answer_width(self) -> int:
+        return 2 + max(self._classes.scores, 1)
+
+    def _predict(self, batch: Batch) -> Predictions:
+        numbers = np.zeros((batch.count, self._answer_width))
+        for block, offset, first, end in self._runs(batch):
+            predict_rows(self._learner.arrays, block, first, end, numbers[offset:])
+        return Predictions(self.spec, list(self.classes), numbers, batch.rejections())
+
+    def _record(self, monitor: Monitor, predictions: Predictions, batch: Batch, targets: np.ndarray) -> None:
+        count = len(self.classes)
+        if self.spec.task == "multiclass":  # a class that the model never learned counts as always missed
+            unknown = targets[LABEL] == NEW_CLASS
+            for index in np.flatnonzero(unknown & batch.wanted).tolist():
+                batch.reject(index, f"the model has not learned the class {batch.label(index)!r}")
+        monitor.record(predictions.outcomes(targets[LABEL], targets[WEIGHT], batch.wanted), count)
+
+    def _served_numbers(self, served: dict[str, Any]) -> list[float]:
+        """The inverse of `answer`; NaN for anything that it could not have given."""
+        try:
+            predicted = (
+                NEW_CLASS if served["prediction"] is None else self._classes.number(served["prediction"])
+            )
+            probabilities = [served.get("probability")]
+            if self.spec.task == "multiclass":
+                probabilities = [
+                    (served.get("probabilities") or {}).get(str(name)) for name in self.classes or [""]
+                ]
+            if predicted == NEW_CLASS and self.spec.task == "binary":
+                raise ValueError
+            return [
+                predicted,
+                float(served.get("score") or 0),
+                *(min(max(float(p or 0), 0), 1) for p in probabilities),
+            ]
+        except (KeyError, TypeError, ValueError, AttributeError):
+            return [np.nan] * self._answer_width
+
+    def _all_weights(self) -> np.ndarray:
+        return self._learner.weights(np.arange(len(self._features.slots), dtype=np.uint32))
