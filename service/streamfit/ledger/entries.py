@@ -7,14 +7,13 @@ import msgspec
 import pydantic_core
 
 from streamfit_client.errors import InvalidSampleError
-from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES
+from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES, MAX_ID_CHARACTERS
 
 Fields = dict[bytes, bytes]
 Entry = tuple[bytes, Fields]
 
 FORMS = {form.encode(): form for form in ("json", "msgpack", "arrow", "predicted", "labels", "control")}
 TICK: Fields = {b"control": b'{"op":"tick"}'}
-MAX_ID_CHARACTERS = 256
 MAX_CONTROL_BYTES = 1 << 20
 
 Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -56,7 +55,13 @@ class Rollback(msgspec.Struct, tag_field="op", tag="rollback"):
     snapshot: str
 
 
-Control = Tick | Retune | TakeSnapshot | DropSnapshot | Rollback
+class Unrecorded(msgspec.Struct, tag_field="op", tag="unrecorded"):
+    """A server answered this many predictions with an id that it could not write to the stream."""
+
+    count: Annotated[int, msgspec.Meta(ge=0, le=10**9)]
+
+
+Control = Tick | Retune | TakeSnapshot | DropSnapshot | Rollback | Unrecorded
 
 _PREDICTED = msgspec.msgpack.Decoder(Annotated[list[Predicted], msgspec.Meta(max_length=MAX_ENTRY_SAMPLES)])
 _CONTROL = msgspec.json.Decoder(Control)

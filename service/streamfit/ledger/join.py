@@ -23,7 +23,7 @@ MAX_WAITING_BYTES = 1 << 30
 MAX_REMEMBERED = 100_000  # ids that wait no more; and as many labels that have no prediction yet
 
 COUNTERS = (
-    *("recorded", "repeated", "overflowed"),  # what became of a prediction when it came
+    *("recorded", "repeated", "overflowed", "unrecorded"),  # what became of a prediction when it came
     *("joined", "defaulted", "expired"),  # and in the end
     *("duplicate", "conflicting", "late", "unknown", "early"),  # odd labels
 )
@@ -49,7 +49,9 @@ class Joined(NamedTuple):
 
 def read_label(item: Any, spec: ModelSpec) -> tuple[str, Answer]:
     if not isinstance(item, dict) or "id" not in item or item.keys() - {"id", "label", "weight"}:
-        raise InvalidSampleError(f"a late label is {{id, label}} with an optional weight, not {reprlib.repr(item)}")
+        raise InvalidSampleError(
+            f"a late label is {{id, label}} with an optional weight, not {reprlib.repr(item)}"
+        )
     spec.read_label(label := item.get("label"))
     if isinstance(label, int) and abs(label) >= 1 << 63:
         label = str(label)  # too wide for msgpack, and the same class or number
@@ -61,7 +63,7 @@ class Join:
 
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
-        self._counts = dict.fromkeys(COUNTERS, 0)
+        self.counts = dict.fromkeys(COUNTERS, 0)
         self._waiting: JournaledTable[Waiting] = JournaledTable(Waiting, _size_of)
         self._held: JournaledTable[Answer] = JournaledTable(Answer)  # labels of waiting predictions
         self._unmatched: JournaledTable[Answer] = JournaledTable(Answer)
@@ -75,26 +77,26 @@ class Join:
     def predict(self, predicted: Predicted, now: int) -> Joined | None:
         key = predicted.id
         if key in self._waiting.items or key in self._settled.items:
-            self._counts["repeated"] += 1
+            self.counts["repeated"] += 1
             return None
         waiting = Waiting(now, bytes(predicted.features), msgspec.msgpack.encode(predicted.served))
         if not self._make_room(_size_of(waiting)):
             return None
-        self._counts["recorded"] += 1
+        self.counts["recorded"] += 1
         self._waiting.add(key, waiting)
         if (answer := self._unmatched.pop(key)) is None:
             return None
-        self._counts["early"] += 1
+        self.counts["early"] += 1
         return self._answer(key, answer)
 
     def label(self, key: str, answer: Answer) -> Joined | None:
         first = self._held.items.get(key) or self._settled.items.get(key) or self._unmatched.items.get(key)
         if first is not None:
-            self._counts[self._second_label_is(first, answer)] += 1
+            self.counts[self._second_label_is(first, answer)] += 1
         elif key in self._waiting.items:
             return self._answer(key, answer)
         else:
-            self._counts["unknown"] += 1
+            self.counts["unknown"] += 1
             self._unmatched.add(key, answer)
             self._unmatched.trim(MAX_REMEMBERED)
         return None
@@ -104,13 +106,13 @@ class Join:
             key, _ = self._waiting.oldest()
             answer = self._held.pop(key) or Answer(None)
             if answer.label is None:
-                self._counts["expired" if self.spec.default_label is None else "defaulted"] += 1
+                self.counts["expired" if self.spec.default_label is None else "defaulted"] += 1
             if joined := self._settle(key, answer):
                 yield joined
 
     def report(self) -> dict[str, Any]:
         oldest_at = self._waiting.oldest()[1].since / 1000 if self._waiting else None
-        return {"waiting": len(self._waiting), "held": len(self._held), "oldest_at": oldest_at, **self._counts}
+        return {"waiting": len(self._waiting), "held": len(self._held), "oldest_at": oldest_at, **self.counts}
 
     def state(self) -> State:
         return {name: table.state() for name, table in self._tables().items()}
@@ -119,7 +121,7 @@ class Join:
         return {name: table.changes() for name, table in self._tables().items()}
 
     def apply(self, tables: State, report: dict[str, Any]) -> None:
-        self._counts = {name: report[name] for name in COUNTERS}
+        self.counts = {name: report[name] for name in COUNTERS}
         for name, table in self._tables().items():
             table.apply(tables[name])
 
@@ -135,7 +137,7 @@ class Join:
         while self._waiting and (
             len(self._waiting) >= MAX_WAITING or self._waiting.size + size > MAX_WAITING_BYTES
         ):
-            self._counts["overflowed"] += 1
+            self.counts["overflowed"] += 1
             if self.spec.default_label is not None:
                 # Cutting a wait short would turn slow positives into negatives. Skipping is unbiased.
                 return False
@@ -153,7 +155,7 @@ class Join:
         self._waiting.pop(key)
         self._settled.add(key, answer)
         self._settled.trim(MAX_REMEMBERED)
-        self._counts["joined"] += answer.label is not None
+        self.counts["joined"] += answer.label is not None
         label = self.spec.default_label if answer.label is None else answer.label
         return None if label is None else Joined(waiting.features, waiting.served, label, answer.weight)
 

@@ -20,6 +20,7 @@ from streamfit.ledger.entries import (
     Retune,
     Rollback,
     TakeSnapshot,
+    Unrecorded,
     entry_time,
     payload_of,
     read_control,
@@ -175,7 +176,7 @@ class Ledger:
             return False
         else:
             form, payload = payload_of(fields)
-        if form == "json" or form == "msgpack" or form == "arrow":
+        if form in ("json", "msgpack", "arrow"):
             self._take_samples(entry_id, form, decode(form, payload))
             return False
         self._learn_run()
@@ -219,6 +220,8 @@ class Ledger:
                 self.snapshots.drop(name, files)
             case Rollback(name):
                 self._roll_back(self.snapshots.open(name, files), now, files)
+            case Unrecorded(count):
+                self._join.counts["unrecorded"] += count
 
     def _roll_back(self, restored: Model, now: int, files: SnapshotFiles) -> None:
         self.snapshots.take(BEFORE_ROLLBACK, self.model, now, files)
@@ -233,7 +236,8 @@ class Ledger:
     def _learn_joined(self, entry_id: bytes, ready: Iterable[Joined]) -> None:
         remaining = iter(ready)
         while joined := list(islice(remaining, _JOINED_PER_CALL)):
-            rejections = self._learn([_as_row(each) for each in joined], [(0, entry_id, "predicted")])
+            rows = [Row(msgspec.Raw(each.features), each.label, each.weight) for each in joined]
+            rejections = self._learn(rows, [(0, entry_id, "predicted")])
             refused = {rejection.index for rejection in rejections}
             self._served.record(self.model, [each for at, each in enumerate(joined) if at not in refused])
 
@@ -251,13 +255,3 @@ class Ledger:
         self.rejected_count += 1
         self.offered += 1
         return self.offered - 1
-
-
-def _as_row(joined: Joined) -> Row:
-    """Through `decode`, since a raw `predicted` entry is held to the limits of any other."""
-    sample = {"features": msgspec.Raw(joined.features), "label": joined.label, "weight": joined.weight}
-    try:
-        row: Row = decode("msgpack", msgspec.msgpack.encode(sample))[0]
-    except InvalidSampleError as error:
-        return Row(features=joined.features, label=joined.label, weight=joined.weight, id=None, fault=str(error))
-    return row

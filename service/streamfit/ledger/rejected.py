@@ -71,7 +71,9 @@ class RejectedList:
         latest = takewhile(lambda item: item.number >= offered - RECENT_SAMPLES, self.newest())
         return {"samples": min(offered, RECENT_SAMPLES), "rejected": sum(1 for _ in latest)}
 
-    def _add(self, number: int, entry: bytes, index: int | None, form: str, reason: str, content: bytes) -> None:
+    def _add(
+        self, number: int, entry: bytes, index: int | None, form: str, reason: str, content: bytes
+    ) -> None:
         kept = content[:MAX_CONTENT_BYTES]
         item = Rejected(number, entry, index, form, reason[:MAX_REASON_CHARACTERS], kept, kept != content)
         self.table.add(str(number), item)

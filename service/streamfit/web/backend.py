@@ -1,0 +1,24 @@
+"""What one server process holds. All of it can be rebuilt from Redis, so servers are interchangeable."""
+
+import functools
+
+from streamfit.replica import ReplicaPool
+from streamfit.store.catalog import Catalog
+from streamfit.web.recorder import Recorders
+from streamfit.web.status import Statuses
+from streamfit_client.stream import StreamWriter
+
+_WRITERS_KEPT = 10_000
+
+
+class Backend:
+    def __init__(self, redis_url: str) -> None:
+        self.catalog = Catalog(redis_url)
+        self.pool = ReplicaPool(self.catalog)
+        self.writer = functools.lru_cache(_WRITERS_KEPT)(functools.partial(StreamWriter, self.catalog.redis))
+        self.recorders = Recorders(self.writer)
+        self.statuses = Statuses(self.catalog, self.pool, self.recorders)
+
+    def close(self) -> None:
+        self.pool.close()
+        self.catalog.close()

@@ -1,0 +1,162 @@
+"""Predictions: one plain sample straight from the event loop, and everything else from a thread."""
+
+from typing import Annotated, Any
+
+import msgspec
+import pydantic_core
+from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
+
+from streamfit.features.samples import Samples, is_nested, original
+from streamfit.ledger.entries import read_id
+from streamfit.replica import Follower
+from streamfit.web import schemas
+from streamfit.web.backend import Backend
+from streamfit.web.inputs import MSGPACK, ModelCall, OnModel, form_of
+from streamfit.web.recorder import remembered
+from streamfit.web.replies import Json
+from streamfit_client.errors import HTTPError, InvalidSampleError, StreamfitError
+
+router = APIRouter(prefix="/v1/models/{name}", tags=["Predict and learn"])
+
+MAX_EXPLAINED = 1_000
+MAX_PROBABILITIES = 10_000_000
+
+Answer = dict[str, Any]
+
+_QUICK_BYTES = 64 << 10
+_LOCK_SECONDS = 0.002  # a checkpoint's changes take less; the loop must not wait out a batch or an export
+_PLAIN_KEYS = frozenset(("features", "id"))
+_READERS: dict[bytes | None, Any] = {
+    b"application/json": pydantic_core.from_json,
+    MSGPACK.encode(): msgspec.msgpack.decode,
+}
+_encode = msgspec.json.Encoder().encode
+
+
+async def answer_quickly(
+    backend: Backend, name: str, content_type: bytes | None, body: bytes, may_write: bool
+) -> bytes | None:
+    """The reply to one valid sample for a loaded model. None leaves the request to `predict`."""
+    follower = backend.pool.peek(name)
+    if follower is None or len(body) > _QUICK_BYTES:
+        return None
+    try:
+        sample = (_READERS.get(content_type) or _reader_for(content_type))(body)
+        if type(sample) is not dict or not sample.keys() <= _PLAIN_KEYS:
+            return None
+        key = None if sample.get("id") is None else read_id(sample["id"])
+        if (key and not may_write) or not follower.lock.acquire(timeout=_LOCK_SECONDS):
+            return None
+        try:
+            answer = follower.ledger.model.predict_one(sample["features"]) | _provenance(follower)
+        finally:
+            follower.lock.release()
+        record = key and remembered(key, sample["features"], answer)
+    except (StreamfitError, ValueError, KeyError, OverflowError, RecursionError):
+        return None
+    if record:
+        is_recorded = await backend.recorders.record(name, [record], "stale_seconds" not in answer)
+        answer |= {"id": sample["id"], "recorded": is_recorded}
+    return _encode(answer)
+
+
+@router.post(
+    "/predict",
+    response_model=schemas.Prediction | list[schemas.Prediction | schemas.Error],
+    openapi_extra=schemas.body(schemas.Question | list[schemas.Question], schemas.BATCH_TYPES),
+    responses=schemas.BODY_ERRORS,
+)
+async def predict(
+    call: OnModel,
+    explain: Annotated[bool, Query(description="Add each feature's contribution to the score.")] = False,
+) -> Json:
+    """Predict for one sample, or for a list or table of them, in order.
+
+    A sample with an `id` is remembered until its label comes. In a list, a bad sample gets an `error`.
+    """
+    answers, records = await run_in_threadpool(_answer_all, call, explain)
+    if records:
+        is_reachable = "stale_seconds" not in answers[next(iter(records))]
+        is_recorded = await call.backend.recorders.record(call.name, list(records.values()), is_reachable)
+        for index in records:
+            answers[index]["recorded"] = is_recorded
+    if not _is_single(call):
+        return await run_in_threadpool(Json, answers)
+    if "error" in answers[0]:
+        raise InvalidSampleError(answers[0]["error"])
+    return Json(answers[0])
+
+
+def _reader_for(content_type: bytes | None) -> Any:
+    form = form_of((content_type or b"").decode("latin-1"))
+    return _READERS[f"application/{form}".encode()]
+
+
+def _provenance(follower: Follower) -> Answer:
+    provenance = {"version": follower.ledger.model.learned, "generation": follower.generation}
+    stale_seconds = follower.stale_seconds
+    return provenance if stale_seconds is None else provenance | {"stale_seconds": stale_seconds}
+
+
+def _answer_all(call: ModelCall, explain: bool) -> tuple[list[Answer], dict[int, bytes]]:
+    follower, samples = call.follower(), call.samples()
+    ids = _ids(samples)
+    if ids and not call.may_write:
+        raise HTTPError("a prediction with an `id` trains the model, which the read-only token can't", 403)
+    if explain and len(samples) > MAX_EXPLAINED:
+        raise InvalidSampleError(f"explain takes at most {MAX_EXPLAINED:,} samples at once")
+    with follower.lock:
+        model, provenance = follower.ledger.model, _provenance(follower)
+        if len(samples) * len(model.classes) > MAX_PROBABILITIES:
+            raise HTTPError(f"samples × classes is over {MAX_PROBABILITIES:,}: send them in parts", 413)
+        predictions = model.predict(samples)
+        errors = dict(predictions.rejections)
+        explained = [index for index in range(len(samples)) if index not in errors] if explain else []
+        explanations = {index: model.explain(_plain_features(samples, index)) for index in explained}
+    answers = [
+        {"error": errors[index]} if index in errors else row | provenance
+        for index, row in enumerate(predictions.rows())
+    ]
+    for index, explanation in explanations.items():
+        answers[index]["explanation"] = explanation
+    return answers, _records(
+        samples, {index: key for index, key in ids.items() if index not in errors}, answers
+    )
+
+
+def _ids(samples: Samples) -> dict[int, Any]:
+    if isinstance(samples, list):
+        ids = [row.id for row in samples]
+    else:
+        ids = samples["id"].to_pylist() if is_nested(samples) and "id" in samples.column_names else []
+    return {index: key for index, key in enumerate(ids) if key is not None}
+
+
+def _records(samples: Samples, ids: dict[int, Any], answers: list[Answer]) -> dict[int, bytes]:
+    records = {}
+    for index, key in ids.items():
+        try:
+            records[index] = remembered(read_id(key), _features(samples, index), answers[index])
+            answers[index]["id"] = key
+        except InvalidSampleError as error:
+            answers[index] = {"error": str(error)}
+    return records
+
+
+def _features(samples: Samples, index: int) -> Any:
+    if isinstance(samples, list):
+        return samples[index].features
+    return _plain_features(samples, index)
+
+
+def _plain_features(samples: Samples, index: int) -> Any:
+    if not isinstance(sample := original(samples, index), dict):
+        raise InvalidSampleError(f"sample {index} is too large or too odd to be explained or remembered")
+    return sample["features"]
+
+
+def _is_single(call: ModelCall) -> bool:
+    if call.form == "json":
+        return not call.body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+    return call.form == "msgpack" and not (0x90 <= call.body[0] <= 0x9F or call.body[0] in (0xDC, 0xDD))

@@ -1,0 +1,208 @@
+"""The bodies and replies, as OpenAPI describes them. Routes read bodies themselves, by the stream's rules."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
+
+from streamfit.web.inputs import ARROW, MSGPACK
+from streamfit_client.labels import Label
+from streamfit_client.limits import MAX_ID_CHARACTERS, MAX_SAMPLE_WEIGHT
+from streamfit_client.results import Explanation, Refusal
+from streamfit_client.spec import RETUNABLE, ModelSpec
+from streamfit_client.status import ModelStatus
+
+Replies = dict[int | str, dict[str, Any]]
+
+BATCH_TYPES = (MSGPACK, ARROW)
+
+Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARACTERS)] | int
+Features = Annotated[
+    dict[str, Any] | list[float | None],
+    Field(
+        description="Numbers, strings, booleans, lists of strings, nulls and nested maps; or an array of numbers.",
+        examples=[{"price": 3.5, "city": "Lyon"}],
+    ),
+]
+SampleWeight = Annotated[float | None, Field(ge=0, le=MAX_SAMPLE_WEIGHT, examples=[1])]
+
+
+class Sample(BaseModel):
+    features: Features
+    label: Label = Field(examples=[1])
+    weight: SampleWeight = None
+
+
+class Question(BaseModel):
+    features: Features
+    id: Id | None = Field(
+        None, description="Remember this prediction until its label comes.", examples=[None]
+    )
+
+
+class LateLabel(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    id: Id = Field(examples=["view-1"])
+    label: Label = Field(examples=[1])
+    weight: SampleWeight = None
+
+
+class RollbackTo(BaseModel):
+    snapshot: str = Field(examples=["known-good"])
+
+
+_RETUNABLE_FIELDS: dict[str, Any] = {
+    key: (field.annotation, field) for key, field in ModelSpec.model_fields.items() if key in RETUNABLE
+}
+Retuning = create_model(
+    "Retuning", __config__=ConfigDict(json_schema_extra={"examples": [{"l2": 1e-6}]}), **_RETUNABLE_FIELDS
+)
+
+
+class Error(BaseModel):
+    error: str = Field(description="The cause.")
+    accepted: int | None = Field(None, description="From `learn` and `label`, as is `rejected`.")
+    rejected: list[Refusal] | None = None
+
+
+class Prediction(BaseModel):
+    prediction: Label | None = Field(description="Null while a multiclass model knows no class.")
+    score: float | None = Field(description="w·x + b; multiclass: that of the predicted class.")
+    probability: float | None = Field(description="Of the positive class; multiclass: of the predicted one.")
+    probabilities: dict[str, float] | None = Field(None, description="Multiclass: by class.")
+    version: int = Field(description="The number of samples that the answering weights have learned.")
+    generation: str = Field(description="Changes when the model is recreated, imported or rolled back.")
+    stale_seconds: float | None = Field(
+        None, description="For how long Redis has been out of reach, if it is."
+    )
+    id: Id | None = None
+    recorded: bool | None = Field(None, description="With an `id`: whether Redis has stored the prediction.")
+    explanation: Explanation | None = None
+
+
+class Models(BaseModel):
+    models: list[ModelStatus]
+    streams_without_model: list[str]
+
+
+class Deleted(BaseModel):
+    deleted: str
+
+
+class Paused(BaseModel):
+    paused: bool
+
+
+class Health(BaseModel):
+    status: Literal["ok", "degraded"]
+    redis: bool
+
+
+class Weight(BaseModel):
+    name: str
+    weight: float
+    label: Label | None = Field(None, alias="class", description="Multiclass: the class that it counts for.")
+
+
+class Weights(BaseModel):
+    weights: list[Weight]
+    version: int
+
+
+class Rejected(BaseModel):
+    entry: str = Field(description="The id of its stream entry.")
+    time: float = Field(description="Of that entry, in seconds since 1970.")
+    index: int | None = Field(description="Its place in the entry; null if the whole entry was rejected.")
+    reason: str
+    form: Literal["json", "msgpack", "arrow", "labels", "predicted", "control", "unknown"]
+    encoding: Literal["sample", "text", "base64"] = Field(description="What `content` is.")
+    content: Any
+    truncated: bool
+
+
+class RejectedList(BaseModel):
+    total: int = Field(description="Including those that are no longer kept.")
+    rejected: list[Rejected]
+
+
+class Snapshot(BaseModel):
+    name: str
+    learned: int
+    time: float = Field(description="In seconds since 1970.")
+    bytes: int
+    automatic: bool
+
+
+class Snapshots(BaseModel):
+    snapshots: list[Snapshot]
+
+
+class Applied(BaseModel):
+    applied: Literal[True]
+    version: int
+    generation: str
+
+
+class Queued(BaseModel):
+    applied: Literal[False]
+    reason: str
+
+
+_MEANINGS = {
+    400: "The body can't be read.",
+    401: "The token is missing or wrong.",
+    403: "The token is read-only; or there is none, and the request came from another origin or host name.",
+    404: "There is no such model or snapshot.",
+    409: "The request conflicts with the model as it is.",
+    413: "The body is too large.",
+    415: "The content type is not one that this route takes.",
+    422: "A name, parameter, spec or sample is not valid.",
+    429: "The backlog or Redis is full. Retry after `Retry-After` seconds.",
+    503: "Redis is unavailable.",
+    504: "The wait is over, and not everything is learned.",
+}
+
+
+def _errors(*statuses: int) -> Replies:
+    return {status: {"model": Error, "description": _MEANINGS[status]} for status in statuses}
+
+
+SERVER_ERRORS = _errors(401, 403, 503)
+MODEL_ERRORS = SERVER_ERRORS | _errors(404, 422, 504)
+BODY_ERRORS = _errors(400, 413, 415)
+APPEND_ERRORS = BODY_ERRORS | _errors(429)
+CREATE_ERRORS = APPEND_ERRORS | _errors(409)
+CONTROL_REPLIES: Replies = {
+    200: {"model": Applied, "description": "Applied, and visible."},
+    202: {"model": Queued, "description": "In the stream, but not applied within `timeout`."},
+    **CREATE_ERRORS,
+}
+
+_BYTES = {"schema": {"type": "string", "format": "binary"}}
+_body_components: dict[str, Any] = {}
+
+
+def body(shape: Any, binary_types: tuple[str, ...] = (), is_required: bool = True) -> dict[str, Any]:
+    schema = TypeAdapter(shape).json_schema(ref_template="#/components/schemas/{model}")
+    _body_components.update(schema.pop("$defs", {}))
+    if shape is ModelSpec:
+        schema["examples"] = [{"task": "binary"}]
+    content = {"application/json": {"schema": schema}} | dict.fromkeys(binary_types, _BYTES)
+    return {"requestBody": {"required": is_required, "content": content}}
+
+
+def file_body(media_type: str) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {media_type: _BYTES}}}
+
+
+def reply_in(media_type: str) -> Replies:
+    return {200: {"content": {media_type: {}}}}
+
+
+def complete(document: dict[str, Any]) -> dict[str, Any]:
+    """Adds what FastAPI can't see: the bodies' parts, and the token."""
+    token = {"type": "http", "scheme": "bearer", "description": "Needed if the server has a token."}
+    document["components"]["schemas"].update(_body_components)
+    document["components"]["securitySchemes"] = {"token": token}
+    document["security"] = [{"token": []}, {}]
+    return document

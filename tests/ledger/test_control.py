@@ -1,0 +1,97 @@
+import pytest
+
+from streamfit.ledger import snapshots
+from tests.ledger.stream import Stream, model_of
+
+ONE = {"features": {"a": 1}, "label": 1}
+PLAIN = {"optimizer": "sgd", "preprocess": "none"}
+
+
+def names(stream):
+    return [snapshot["name"] for snapshot in stream.ledger.snapshots.listed()]
+
+
+def test_a_retune_takes_effect_at_its_place_in_the_stream():
+    stream = Stream(**PLAIN)
+    stream.add(json=ONE)
+    stream.add(control={"op": "retune", "changes": {"learning_rate": 1.0}})
+    stream.add(json=ONE)
+    # 0.1 × 0.5, then 1.0 × (1 − σ(0.1))
+    assert [each["weight"] for each in stream.ledger.model.weights()] == pytest.approx(
+        [0.525021] * 2, abs=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("control", "cause"),
+    [
+        ({"op": "retune", "changes": {"task": "regression"}}, "task can't change"),
+        ({"op": "rollback", "snapshot": "nope"}, "no snapshot is named 'nope'"),
+        ({"op": "drop_snapshot", "snapshot": "nope"}, "no snapshot is named 'nope'"),
+        ({"op": "snapshot", "snapshot": "auto-mine"}, "not start with 'auto-'"),
+        ({"op": "snapshot", "snapshot": "a b"}, "snapshot name"),
+    ],
+)
+def test_a_control_entry_that_cannot_apply_is_rejected_by_name(control, cause):
+    stream = Stream()
+    stream.add(control=control)
+    assert cause in stream.ledger.rejected()[0]["reason"]
+    assert not stream.files
+
+
+def test_a_rollback_keeps_waits_and_deduplication_and_can_be_undone():
+    stream = Stream(**PLAIN)
+    stream.add(json=ONE)
+    stream.add(control={"op": "snapshot", "snapshot": "good"})
+    poison = {"json": [ONE | {"label": 0}] * 50, "producer": b"p", "seq": b"0"}
+    stream.add(**poison)
+    stream.predict("waiting", features={"a": 1})
+    stream.add(control={"op": "rollback", "snapshot": "good"})
+    stream.add(**poison)
+    stream.label("waiting", 1)
+    assert stream.ledger.model.weights() == model_of([ONE, ONE], **PLAIN).weights()
+    stream.add(control={"op": "rollback", "snapshot": "auto-before-rollback"})
+    assert (stream.learned, stream.ledger.rollbacks) == (51, 2)
+
+
+def test_a_damaged_snapshot_leaves_the_model_as_it_is():
+    stream = Stream()
+    stream.add(control={"op": "snapshot", "snapshot": "s"})
+    stream.add(json=ONE)
+    stream.files["s"] = stream.files["s"][:-5]
+    stream.add(control={"op": "rollback", "snapshot": "s"})
+    assert (stream.learned, names(stream)) == (1, ["s"])
+    assert "damaged" in stream.ledger.rejected()[0]["reason"]
+
+
+def test_named_snapshots_are_bounded():
+    stream = Stream()
+    for n in [*range(snapshots.MAX_NAMED + 1), 0]:
+        stream.add(control={"op": "snapshot", "snapshot": f"s{n}"})
+    assert len(stream.files) == snapshots.MAX_NAMED
+    assert ["at most 20" in item["reason"] for item in stream.ledger.rejected()] == [True]
+
+
+def test_automatic_snapshots_keep_two_hours_and_two_days():
+    stream = Stream()
+    for _ in range(3 * 24):
+        stream.add(json=ONE)
+        stream.wait(3600)
+    expected = [
+        "auto-day-2027-01-17",
+        "auto-day-2027-01-18",
+        "auto-hour-2027-01-18T07",
+        "auto-hour-2027-01-18T08",
+    ]
+    assert names(stream) == sorted(stream.files) == expected
+    stream.wait(3600)
+    assert names(stream) == expected  # nothing was learned in that hour
+
+
+def test_any_entry_id_will_do():
+    stream = Stream(label_wait=1, default_label=0)
+    stream.add(json=ONE)
+    stream.now = 2**64 - 1
+    stream.predict("a")
+    stream.add(json=ONE)
+    assert (stream.learned, len(stream.files)) == (2, 1)
