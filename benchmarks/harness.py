@@ -86,7 +86,10 @@ class LiveModel:
 
 @contextlib.contextmanager
 def running_service() -> Iterator[Service]:
-    with tempfile.TemporaryDirectory(dir=scratch()) as folder, Service(folder) as service:
+    with (
+        tempfile.TemporaryDirectory(dir=scratch()) as folder,
+        Service(folder, env={"XDG_STATE_HOME": folder}) as service,
+    ):
         yield service
 
 

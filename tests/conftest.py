@@ -16,6 +16,12 @@ for variable in [key for key in os.environ if key.startswith("STREAMFIT_")]:
     del os.environ[variable]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_state_folder(tmp_path_factory):
+    """Where `streamfit push` notes its progress."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def shared_redis(tmp_path_factory):
     with RedisServer(tmp_path_factory.mktemp("redis")) as server:
