@@ -4,7 +4,7 @@ Its columns are `features`, `line` and `fault` (why the row is bad, or null), an
 `label`, `weight` and `tag`. JSON rows vary in shape, so their `features` are msgpack bytes.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -104,3 +104,22 @@ def split(chunk: pa.Table, most_bytes: int) -> Iterator[pa.Table]:
         yield from split(chunk.slice(half), most_bytes)
     elif len(chunk):
         yield chunk
+
+
+def tracked(
+    chunks: Iterable[pa.Table],
+    advance: Callable[[int, float | None], None],
+    share: Callable[[int], float | None],
+) -> Iterator[pa.Table]:
+    rows = 0
+    for chunk in chunks:
+        yield chunk
+        rows += len(chunk)
+        advance(rows, share(rows))
+
+
+def features_of(rows: pa.Table) -> pa.Table | list[msgspec.Raw]:
+    """As `predict_many` takes them."""
+    if pa.types.is_binary(rows["features"].type):
+        return list(map(msgspec.Raw, rows["features"].to_pylist()))
+    return rows.select(["features"])

@@ -10,24 +10,37 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfit.files.chunks import Faults, with_faults
+from streamfit.files.chunks import Faults, tracked, with_faults
 from streamfit.files.options import FileError, Reading, ReadOptions, listed, no_such_column
-from streamfit.files.reader import read_chunks
+from streamfit.files.reader import read_chunks, read_memory
+from streamfit.files.shuffle import shuffled
 from streamfit.files.source import Source
 from streamfit.files.survey import LabelSurvey
-from streamfit.files.typed import read_batches
 from streamfit_client.errors import InvalidSampleError
 from streamfit_client.spec import ROLES, ModelSpec
+
+Data = str | PathLike[str] | pa.Table | list[dict[str, Any]]
 
 SORTED_WARNING = (
     "the rows are sorted by label, which flatters the running error and skews the model towards the last "
     "rows; pass --shuffle"
 )
+_ROLE_OF_KIND = {"number": "numeric", "category": "categorical"}
+_ROLE_OF_KIND |= {kind: kind for kind in ("numeric", "string", "text", "datetime")}
 _SURVEYED_ROWS, _SURVEYED_CHUNKS = 20_000, 4
 
 
 def roles_of(spec: Mapping[str, Any]) -> dict[str, str]:
-    return {name: role for role in ROLES for name in spec.get(role) or ()}
+    roles = ModelSpec.parse({role: spec[role] for role in ROLES if role in spec})
+    return {name: role for role in ROLES for name in getattr(roles, role)}
+
+
+def known_roles(spec: ModelSpec, features: Mapping[str, Any] | None) -> dict[str, str]:
+    """How to read each column for a model that has already fixed its features' kinds."""
+    fields = (features or {}).get("fields", ())
+    return {field["name"]: _ROLE_OF_KIND.get(field["kind"], "") for field in fields} | roles_of(
+        spec.model_dump()
+    )
 
 
 class Dataset:
@@ -39,7 +52,7 @@ class Dataset:
 
     def __init__(
         self,
-        data: str | PathLike[str] | pa.Table,
+        data: Data,
         options: ReadOptions | None = None,
         spec: Mapping[str, Any] | None = None,
         *,
@@ -47,15 +60,11 @@ class Dataset:
         known: Mapping[str, str] | None = None,
     ) -> None:
         chosen = dict(spec or {})
-        self.source = None if isinstance(data, pa.Table) else Source(data)
+        self.source = Source(data) if isinstance(data, str | PathLike) else None
         self.name = self.source.name if self.source else "the data"
-        self._read: Callable[[Reading], Iterator[pa.Table]] = (
-            partial(read_chunks, self.source)
-            if self.source
-            else partial(read_batches, data.to_batches(1 << 16))
-        )
+        self._read = partial(read_chunks, self.source) if self.source else partial(read_memory, data)
         self._new_reading = partial(Reading, options or ReadOptions(), {**(known or {}), **roles_of(chosen)})
-        self._whole_survey = LabelSurvey()
+        self._whole_survey, self.rows = LabelSurvey(), 0
         is_complete = self._look_ahead()
         try:
             self.settings = chosen if known is not None else self._infer(chosen, positive, is_complete)
@@ -67,7 +76,25 @@ class Dataset:
         for chunk in chain((self._ahead.pop(0) for _ in range(len(self._ahead))), self._rest):
             chunk = with_faults(chunk, self._label_faults(chunk["label"]))
             self._whole_survey.add(chunk)
+            self.rows += len(chunk)
             yield chunk
+
+    def chunks(self, seed: int | None, advance: Callable[[int, float | None], None]) -> Iterator[pa.Table]:
+        """Shuffled, if there is a seed. `advance` hears of the rows so far, and of their share."""
+        if seed is None:
+            return tracked(self, advance, lambda rows: self.source.share_read if self.source else None)
+        reading = tracked(self, advance, lambda rows: None)
+        return tracked(shuffled(reading, np.random.default_rng(seed)), advance, lambda rows: rows / self.rows)
+
+    @property
+    def classes(self) -> list[str]:
+        """Those seen while reading ahead."""
+        return list(self._survey.counts)
+
+    @property
+    def first_row(self) -> str:
+        """Tells one input from another, until iteration starts."""
+        return repr(self._ahead[0].select(["features", "label"]).slice(0, 1).to_pylist())
 
     @property
     def is_sorted(self) -> bool:

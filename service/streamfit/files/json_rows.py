@@ -15,8 +15,10 @@ from streamfit.files.chunks import Faults, label_array, make_chunk
 from streamfit.files.options import FileError, Reading, find_column, no_such_column
 from streamfit.files.source import MAX_LINE_BYTES, Block
 from streamfit_client.labels import sample_weight
+from streamfit_client.samples import encode
 
 _JUDGED_ROWS = 300
+_DICTS = 4096
 _BETWEEN_ROWS = re.compile(r"[\s,\[\]]*")
 _KINDS = {bool: "boolean", int: "numeric", float: "numeric", str: "string", list: "list", dict: "map"}
 
@@ -37,6 +39,22 @@ def read_json_lines(blocks: Iterable[Block], reading: Reading) -> Iterator[pa.Ta
 
 def read_json_array(texts: Iterable[str], reading: Reading) -> Iterator[pa.Table]:
     return map(_Samples(reading).chunk, filter(None, _parse_values(texts)))
+
+
+def read_dicts(samples: list[dict[str, Any]], reading: Reading) -> Iterator[pa.Table]:
+    """A row's `line` is its number, from 1."""
+    batches = (
+        [(at, _plain_sample(sample)) for at, sample in enumerate(samples[start : start + _DICTS], start + 1)]
+        for start in range(0, len(samples), _DICTS)
+    )
+    return map(_Samples(reading).chunk, batches)
+
+
+def _plain_sample(sample: dict[str, Any]) -> Any:
+    try:
+        return msgspec.msgpack.decode(encode(sample))
+    except ValueError as error:
+        return error
 
 
 def _parse_line(line: bytes) -> Any:
@@ -114,7 +132,7 @@ class _Samples:
         for features, _, _ in (self._parts(dict(row)) for row in rows):
             for name, value in features.items() if isinstance(features, dict) else ():
                 if value is not None and not (isinstance(value, str) and numbers.is_missing(value)):
-                    seen.setdefault(name, Counter())[_KINDS[type(value)]] += 1
+                    seen.setdefault(name, Counter())[_KINDS.get(type(value), "datetime")] += 1
         for name, kinds in seen.items():
             reading.kinds[name] = reading.roles.get(name) or kinds.most_common(1)[0][0]
         self._numeric |= {name for name, kind in reading.kinds.items() if kind == "numeric"}

@@ -51,7 +51,7 @@ def shared_unit(cells: Sequence[str]) -> str:
 
 
 def role_to_pin(cells: Sequence[str]) -> str | None:
-    """A model fixes a kind at first sight, so it must be told about strings that start like something else."""
+    """A model fixes a kind at first sight, so it must be told of strings that start as something else."""
     first = next(cell for cell in cells if not is_missing(cell))
     if not (readings(first) or date_parts(first)):
         return None

@@ -99,7 +99,7 @@ def _header_row(rows: Sequence[Row], reading: Reading) -> int | None:
         )
     if verdict is None and not (wants_name and below):
         raise TooFewLinesError(
-            f"can't tell whether line {top + 1} names the columns or is a sample; pass --header or --no-header"
+            f"line {top + 1} may name the columns or be a sample; pass --header or --no-header"
             if not wants_name
             else f"no column is named {reading.label!r}; name the label's column with --label"
         )

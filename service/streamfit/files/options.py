@@ -52,7 +52,7 @@ class Reading:
         return self.options.label or "label"
 
     def name_columns(self, names: Sequence[str]) -> tuple[int | None, int | None]:
-        """Adopt a table's column names, spelled as the model spells them. Returns where label and weight are."""
+        """Adopt a table's names, in the model's spelling. Returns where the label and the weight are."""
         spelling = {name_key(name): name for name in self.roles}
         present = set(names)
         respelled = (spelling.get(name_key(name), name) for name in names)

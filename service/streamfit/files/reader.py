@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 
@@ -35,6 +36,12 @@ def read_chunks(source: Source, reading: Reading) -> Iterator[pa.Table]:
         yield from _read(source, reading)
     except FileError as error:
         raise FileError(f"{source.name}: {error}") from None
+
+
+def read_memory(samples: pa.Table | list[dict[str, Any]], reading: Reading) -> Iterator[pa.Table]:
+    if isinstance(samples, list):
+        return json_rows.read_dicts(samples, reading)
+    return typed.read_batches(samples.to_batches(1 << 16), reading)
 
 
 def _read(source: Source, reading: Reading) -> Iterator[pa.Table]:

@@ -4,24 +4,22 @@ import codecs
 import gzip
 import io
 import os
-import queue
 import stat
-import threading
 import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from streamfit.files.ahead import ReadAhead
 from streamfit.files.options import FileError
 from streamfit_client.limits import MAX_ENTRY_BYTES
 
 BLOCK_BYTES = 2 << 20
 MAX_LINE_BYTES = MAX_ENTRY_BYTES // 4
-# How long a pipe's first bytes wait for more. The first block waits longest, since it sets the columns' kinds.
+# How long a pipe's first bytes wait for more. The first block waits longest: it sets the columns' kinds.
 _FIRST_PATIENCE, _PATIENCE = 0.5, 0.05
 
 
@@ -51,14 +49,23 @@ class Source:
         self.is_waiting = False  # the pipe is open, and has given all that it has for now
         self.bytes_read = 0
 
+    @property
+    def share_read(self) -> float | None:
+        return self.bytes_read / self.size if self.size else None
+
     def pieces(self) -> Iterator[bytes]:
         """The decompressed bytes. A pipe gives what it has so far, rather than wait for a full block."""
         self.bytes_read = 0
         return self._read() if self.size is not None else self._gathered()
 
     def _gathered(self) -> Iterator[bytes]:
-        for piece, self.is_waiting in _gather(self._read()):
-            yield piece
+        arrivals, patience = ReadAhead(self._read(), depth=32), _FIRST_PATIENCE
+        for first in arrivals:
+            gathered, deadline = bytearray(first), time.monotonic() + patience
+            while len(gathered) < BLOCK_BYTES and (piece := arrivals.next_by(deadline)):
+                gathered += piece
+            self.is_waiting, patience = len(gathered) < BLOCK_BYTES and not arrivals.has_ended, _PATIENCE
+            yield bytes(gathered)
 
     def _read(self) -> Iterator[bytes]:
         try:
@@ -73,35 +80,6 @@ class Source:
             raise FileError(f"its gzip data is damaged or cut short ({error})") from None
         except OSError as error:
             raise FileError(f"can't read it: {error.strerror}") from None
-
-
-def _gather(pieces: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
-    arrivals: queue.Queue[bytes | Exception] = queue.Queue(maxsize=32)
-    threading.Thread(target=_pump, args=(pieces, arrivals), daemon=True).start()
-    patience, last = _FIRST_PATIENCE, arrivals.get()
-    while isinstance(last, bytes) and last:
-        gathered, deadline = bytearray(last), time.monotonic() + patience
-        patience, following = _PATIENCE, None
-        with suppress(queue.Empty):
-            while len(gathered) < BLOCK_BYTES and following is None:
-                piece = arrivals.get(timeout=max(0, deadline - time.monotonic()))
-                if isinstance(piece, bytes) and piece:
-                    gathered += piece
-                else:
-                    following = piece
-        yield bytes(gathered), following is None and len(gathered) < BLOCK_BYTES
-        last = arrivals.get() if following is None else following
-    if isinstance(last, Exception):
-        raise last
-
-
-def _pump(pieces: Iterator[bytes], arrivals: "queue.Queue[bytes | Exception]") -> None:
-    try:
-        for piece in pieces:
-            arrivals.put(piece)
-        arrivals.put(b"")
-    except Exception as error:
-        arrivals.put(error)
 
 
 def texts(pieces: Iterable[bytes], encoding: str) -> Iterator[str]:

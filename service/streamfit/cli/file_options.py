@@ -1,0 +1,156 @@
+"""The options that the commands on files share, each declared once."""
+
+import dataclasses
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from streamfit.files.options import DateOrder, DecimalMark, Format, ReadOptions
+from streamfit_client.errors import InvalidSpecError
+
+File = Annotated[
+    str,
+    Argument(
+        metavar="FILE",
+        help="CSV, TSV, JSON, JSON Lines, Parquet, LIBSVM or Vowpal Wabbit text; may be gzipped, or -.",
+    ),
+]
+BadRowsFile = Annotated[
+    Path | None,
+    Option("--bad-rows", metavar="FILE", help="List every bad row's line and reason in this CSV file."),
+]
+
+
+def _columns(help: str) -> Any:
+    return Option(metavar="COLUMNS", help=help)
+
+
+@dataclass
+class Reader:
+    label: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="The label's column: a name, first, last, or a position from 0. [default: label]",
+        ),
+    ] = None
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="The column of sample weights.")] = None
+    format: Annotated[Format | None, Option(help="The file's format, where it doesn't show.")] = None
+    encoding: Annotated[str, Option(metavar="NAME", help="The file's encoding, such as cp1252.")] = "utf-8"
+    delimiter: Annotated[str | None, Option(metavar="CHARACTER", help="What parts the cells.")] = None
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether a row names the columns.")
+    ] = None
+    decimal: Annotated[
+        DecimalMark | None, Option(help="What marks decimals, where 1,234 could be either.")
+    ] = None
+    dates: Annotated[DateOrder | None, Option(help="How to read 01/02/2024.")] = None
+
+    @property
+    def options(self) -> ReadOptions:
+        return ReadOptions(**dataclasses.asdict(self))
+
+
+@dataclass
+class Columns:
+    positive: Annotated[str | None, Option(metavar="LABEL", help="The positive one of two classes.")] = None
+    ignore: Annotated[list[str] | None, _columns("Leave these out. Part names by commas, or repeat.")] = None
+    numeric: Annotated[list[str] | None, _columns("These hold numbers.")] = None
+    categorical: Annotated[list[str] | None, _columns("These hold categories, even if in digits.")] = None
+    text: Annotated[list[str] | None, _columns("These hold free text.")] = None
+    datetime: Annotated[list[str] | None, _columns("These hold dates or times.")] = None
+
+    def added_to(self, spec: dict[str, Any]) -> dict[str, Any]:
+        roles = {role: names for role, names in vars(self).items() if isinstance(names, list) and names}
+        return spec | {role: [*spec.get(role, ()), *comma_parted(names)] for role, names in roles.items()}
+
+
+@dataclass
+class Order:
+    shuffle: Annotated[bool, Option("--shuffle", help="Take the rows in random order.")] = False
+    seed: Annotated[
+        int | None, Option(min=0, metavar="N", help="The seed of --shuffle, which it implies. [default: 0]")
+    ] = None
+
+    @property
+    def shuffle_seed(self) -> int | None:
+        return (self.seed or 0) if self.shuffle else self.seed
+
+
+@dataclass
+class Spec:
+    spec: Annotated[str | None, Option(metavar="FILE", help="The model's spec: a JSON file, or JSON.")] = None
+    task: Annotated[
+        Literal["binary", "multiclass", "regression"] | None, Option(help="By default the labels tell.")
+    ] = None
+    set: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="One key of the spec, such as l2=1e-4. May be repeated."),
+    ] = None
+
+    def chosen(self) -> dict[str, Any]:
+        return (
+            self._from_file()
+            | ({"task": self.task} if self.task else {})
+            | dict(map(_setting, self.set or ()))
+        )
+
+    def _from_file(self) -> dict[str, Any]:
+        if self.spec is None:
+            return {}
+        try:
+            spec = json.loads(
+                self.spec if self.spec.lstrip().startswith("{") else Path(self.spec).read_bytes()
+            )
+        except ValueError as error:
+            raise InvalidSpecError(f"--spec is not JSON: {error}") from None
+        if not isinstance(spec, dict):
+            raise InvalidSpecError("--spec must be a JSON object")
+        return spec
+
+
+def _setting(pair: str) -> tuple[str, Any]:
+    key, equals, value = pair.partition("=")
+    if not equals:
+        raise InvalidSpecError(f"--set takes KEY=VALUE, not {pair!r}")
+    try:
+        return key, json.loads(value)
+    except ValueError:
+        return key, value
+
+
+def comma_parted(values: list[str] | None) -> list[str]:
+    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
+
+
+def grouped(function: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of each parameter that is a dataclass, and pass them on as that dataclass."""
+    signature = inspect.signature(function)
+    groups = {
+        name: p.annotation
+        for name, p in signature.parameters.items()
+        if dataclasses.is_dataclass(p.annotation)
+    }
+    parameters = [
+        field.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, parameter in signature.parameters.items()
+        for field in (inspect.signature(groups[name]).parameters.values() if name in groups else [parameter])
+    ]
+
+    @functools.wraps(function)
+    def command(**given: Any) -> None:
+        built = {
+            name: group(**{field.name: given.pop(field.name) for field in dataclasses.fields(group)})
+            for name, group in groups.items()
+        }
+        function(**given, **built)
+
+    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command

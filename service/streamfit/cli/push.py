@@ -1,0 +1,188 @@
+"""`streamfit push`: from a labelled file to a live model."""
+
+import difflib
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from streamfit.cli.app import Section, command
+from streamfit.cli.common import AsJson, Name, Token, Url, fail, say, show, show_json
+from streamfit.cli.file_options import BadRowsFile, Columns, File, Order, Reader, Spec, grouped
+from streamfit.cli.file_reports import BadRows, describe, figures, finish, progress, warn_if_sorted
+from streamfit_client.errors import StreamfitError, UnknownModelError, WaitTimeoutError
+from streamfit_client.settings import DEFAULT_URL
+
+if TYPE_CHECKING:
+    from streamfit.files.dataset import Dataset
+    from streamfit.files.journal import Journal
+    from streamfit_client import Client
+    from streamfit_client.status import ModelStatus
+
+
+@dataclass
+class Sending(Order):
+    create: Annotated[bool, Option("--create/--no-create", help="Create the model if there is none.")] = True
+    resume: Annotated[
+        bool | None,
+        Option(
+            "--resume/--restart", help="After an interrupted push: skip the rows it sent, or send them again."
+        ),
+    ] = None
+    wait: Annotated[bool, Option("--wait/--no-wait", help="Wait until the rows are learned.")] = True
+    bad_rows: BadRowsFile = None
+
+
+@command(
+    Section.DATA,
+    "streamfit push clicks clicks.csv --label clicked --ignore session_id",
+    "streamfit push spam messages.tsv.gz --label first --shuffle",
+    "tail -f events.jsonl | streamfit push events -",
+)
+@grouped
+def push(
+    name: Name,
+    file: File,
+    reader: Reader,
+    columns: Columns,
+    spec: Spec,
+    sending: Sending,
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a labelled file to a live model, which is created if need be.
+
+    Bad rows are reported by line, and the others learned. If a push is interrupted, run it again: it goes on
+    where it stopped.
+    """
+    from streamfit.files.dataset import Dataset, known_roles
+    from streamfit_client import Client
+
+    chosen = columns.added_to(spec.chosen())
+    with Client(url, token=token) as client:
+        if status := _existing(client, name, sending.create):
+            _require_same(status, chosen, columns.positive)
+            known = known_roles(status.spec, status.features)
+            dataset = Dataset(file, reader.options, status.spec.model_dump(), known=known)
+        else:
+            dataset = Dataset(file, reader.options, chosen, positive=columns.positive)
+            status = _create(client, name, dataset)
+        describe(dataset)
+        summary = _push(client, status, dataset, sending)
+    if as_json:
+        show_json(summary | {"metrics": summary["metrics"] and summary["metrics"].model_dump()})
+    else:
+        _show_summary(summary)
+    finish(summary["rejected"], summary["accepted"])
+
+
+def _existing(client: "Client", name: str, may_create: bool) -> "ModelStatus | None":
+    try:
+        return client.status(name)
+    except UnknownModelError:
+        if may_create:
+            return None
+        raise
+
+
+def _require_same(status: "ModelStatus", chosen: dict[str, Any], positive: str | None) -> None:
+    """Options that shape a new model must not be passed over in silence for an existing one."""
+    from streamfit_client.spec import ROLES, ModelSpec
+
+    current = status.spec.model_dump()
+    changed = [role for role in ROLES if not set(chosen.get(role, ())) <= set(current[role])]
+    keys = {key: value for key, value in chosen.items() if key not in ROLES}
+    changed += [key for key, value in keys.items() if value != current.get(key)]
+    if changed and ModelSpec.parse(status.spec.model_dump(exclude_defaults=True) | chosen) == status.spec:
+        changed = []
+    if positive is not None and (status.spec.task != "binary" or status.spec.read_label(positive) != 1):
+        changed.append("positive class")
+    if changed:
+        fail(f"model {status.name!r} exists with another {', '.join(changed)}; push to a new name")
+
+
+def _create(client: "Client", name: str, dataset: "Dataset") -> "ModelStatus":
+    names = [model.name for model in client.models().models]
+    if alike := difflib.get_close_matches(name, names, n=1, cutoff=0.8):
+        say(f"Warning: there is no model {name!r}, but there is {alike[0]!r}.")
+        if sys.stdin.isatty() and sys.stderr.isatty():
+            typer.confirm(f"Create {name!r} as a new model?", abort=True, err=True)
+    status = client.create(name, dataset.spec)
+    say(f"Created model {name!r}.")
+    return status
+
+
+def _push(client: "Client", before: "ModelStatus", dataset: "Dataset", sending: Sending) -> dict[str, Any]:
+    from streamfit.files.journal import Journal
+    from streamfit.files.upload import Upload
+
+    creation, _, rollbacks = (before.generation or "").partition(".")
+    seed = sending.shuffle_seed
+    file_version = dataset.source and dataset.source.version
+    version = file_version and f"{file_version} {seed} {rollbacks}"
+    bad_rows = BadRows(sending.bad_rows)
+    with Journal(f"{before.name} {creation} {dataset.first_row}", version) as journal:
+        _settle_resuming(journal, version, sending.resume)
+        upload = Upload(client, before.name, journal, bad_rows.add)
+        try:
+            with warn_if_sorted(dataset, is_mended=seed is not None), progress("Pushing") as advance:
+                upload.send(dataset.chunks(seed, advance))
+            after = _learned(client, before) if sending.wait else None
+        except (StreamfitError, KeyboardInterrupt):
+            if journal.last:
+                say(f"Stopped near row {journal.last.rows_after:,}. Run the push again to go on from there.")
+            raise
+        journal.clear()
+    late = max(0, after.rejected - before.rejected) if after and not upload.skipped else 0
+    if late:
+        say(
+            f"The model rejected {late:,} more samples as it learned: see `streamfit rejected {before.name}`."
+        )
+    return {
+        "model": before.name,
+        "accepted": max(0, upload.accepted - late),
+        "rejected": bad_rows.count + late,
+        "skipped": upload.skipped,
+        "learned": after and after.learned,
+        "metrics": after and after.metrics,
+    }
+
+
+def _settle_resuming(journal: "Journal", version: str | None, resume: bool | None) -> None:
+    if journal.last is None:
+        if resume:
+            fail("there is no interrupted push of these rows to this model; to send them all, drop --resume")
+    elif resume is False:
+        journal.clear()
+    elif resume or (version and journal.last.input_version == version):
+        say(f"Resuming an interrupted push after row {journal.last.rows_after:,}.")
+    else:
+        fail(
+            f"a push that began with the same row was interrupted after {journal.last.rows_after:,} rows, "
+            "but this input or its order may differ; pass --resume to skip that many rows, "
+            "or --restart to send them all"
+        )
+
+
+def _learned(client: "Client", before: "ModelStatus") -> "ModelStatus | None":
+    """Waits for as long as the model gets on."""
+    if before.paused:
+        say("The model is paused: the rows wait in its stream.")
+        return None
+    learned = before.learned
+    while True:
+        try:
+            return client.status(before.name, wait=True)
+        except WaitTimeoutError:
+            if learned == (learned := client.status(before.name).learned):
+                raise
+
+
+def _show_summary(summary: dict[str, Any]) -> None:
+    skipped = f", {summary['skipped']:,} sent before" if summary["skipped"] else ""
+    show("{accepted:,} rows pushed to {model}, {rejected:,} rejected".format_map(summary) + f"{skipped}.")
+    if summary["learned"]:
+        show(f"It has learned {summary['learned']:,} samples: {figures(summary['metrics'])}.")

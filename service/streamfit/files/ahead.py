@@ -1,0 +1,44 @@
+"""An iterator that a thread of its own keeps filled."""
+
+import queue
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+
+
+class ReadAhead(Generic[Item]):
+    """The thread is a daemon, since nothing can interrupt a read from a pipe that stays open."""
+
+    def __init__(self, items: Iterable[Item], depth: int) -> None:
+        self._arrivals: queue.Queue[Item | None] = queue.Queue(depth)
+        self._failure: Exception | None = None
+        self.has_ended = False
+        threading.Thread(target=self._fill, args=(items,), daemon=True).start()
+
+    def __iter__(self) -> Iterator[Item]:
+        while (item := self._take(None)) is not None:
+            yield item
+        if self._failure:
+            raise self._failure
+
+    def next_by(self, deadline: float) -> Item | None:
+        with suppress(queue.Empty):
+            return self._take(max(0, deadline - time.monotonic()))
+        return None
+
+    def _take(self, timeout: float | None) -> Item | None:
+        item = None if self.has_ended else self._arrivals.get(timeout=timeout)
+        self.has_ended = item is None
+        return item
+
+    def _fill(self, items: Iterable[Item]) -> None:
+        try:
+            for item in items:
+                self._arrivals.put(item)
+        except Exception as error:
+            self._failure = error
+        self._arrivals.put(None)

@@ -1,0 +1,86 @@
+"""Where a push has got to, so that it can go on after any interruption without doubling a row.
+
+Each request is written down before it is sent. A resumed push first repeats the last one, which the server
+recognises if it had arrived, and goes on from the row after it.
+"""
+
+import os
+import uuid
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import platformdirs
+import xxhash
+from filelock import FileLock, Timeout
+
+from streamfit.files.options import FileError
+
+FORMAT_VERSION = 1
+_CHECKSUM_BYTES = _SIZE_BYTES = 8
+
+
+class Request(msgspec.Struct):
+    run: str
+    number: int
+    rows_after: int  # rows of the input that are dealt with once this request has arrived
+    input_version: str | None
+    form: str
+    body: bytes | memoryview
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def key(self) -> str:
+        return f"{self.run}:{self.number}"
+
+
+class Journal:
+    """Two files take turns, so a write that is cut short leaves the request before it."""
+
+    def __init__(self, identity: str, input_version: str | None) -> None:
+        folder = Path(platformdirs.user_state_dir("streamfit")) / "pushes"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        name = xxhash.xxh3_128_hexdigest(identity.encode())
+        self._paths = [folder / f"{name}.{turn}" for turn in (0, 1)]
+        self._lock = FileLock(folder / f"{name}.lock", timeout=0)
+        self._input_version = input_version
+        self._held = ExitStack()
+        self.last: Request | None = None
+
+    def __enter__(self) -> Self:
+        try:
+            self._held.enter_context(self._lock)
+        except Timeout:
+            raise FileError("another push is sending the same rows to this model right now") from None
+        self.last = max(filter(None, map(_read, self._paths)), key=lambda last: last.number, default=None)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    def note(self, rows_after: int, form: str, body: bytes | memoryview) -> Request:
+        run, number = (self.last.run, self.last.number + 1) if self.last else (uuid.uuid4().hex, 0)
+        self.last = Request(run, number, rows_after, self._input_version, form, body)
+        content = msgspec.msgpack.encode(self.last)
+        with os.fdopen(os.open(self._paths[number % 2], os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.writelines((xxhash.xxh3_64_digest(content), len(content).to_bytes(_SIZE_BYTES), content))
+        return self.last
+
+    def clear(self) -> None:
+        # The older request goes first: left alone, it would make a resumed push repeat the newer one's rows.
+        for path in self._paths[:: -1 if self.last and self.last.number % 2 == 0 else 1]:
+            path.unlink(missing_ok=True)
+        self.last = None
+
+
+def _read(path: Path) -> Request | None:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        checksum, size = file.read(_CHECKSUM_BYTES), int.from_bytes(file.read(_SIZE_BYTES))
+        content = file.read()[:size]
+        if xxhash.xxh3_64_digest(content) == checksum:
+            stored = msgspec.msgpack.decode(content)
+            if stored["format_version"] != FORMAT_VERSION:
+                raise FileError(f"{path} was written by a newer streamfit; finish that push with it")
+            return Request(**stored)
+    return None

@@ -1,0 +1,1 @@
+"""Learning from a finite data set, with no service: fitting, margins and plots."""

@@ -1,0 +1,57 @@
+"""The perceptron that the mistake bounds cover: on a mistake its bias moves by η·y·R².
+
+It is the model's own perceptron, whose bias moves by η·y, on rows with constant features added that make
+up the difference.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from streamfit.model import Model
+from streamfit.offline.hyperplanes import Hyperplane, Points
+from streamfit_client.spec import ModelSpec
+
+
+class PerceptronRun(NamedTuple):
+    plane: Hyperplane
+    mistakes: list[int]  # in each pass
+
+
+def run_perceptron(points: Points, most_passes: int, rate: float = 1.0) -> PerceptronRun:
+    """Stops after a pass without a mistake."""
+    # A power of two, which rounds nothing, brings R to 1 or more and keeps the weights far from overflow.
+    squared_radius = points.squared_radius
+    scale = 2.0 ** -math.floor(math.log2(squared_radius) / 2)
+    constants = _roots(squared_radius * scale**2 - 1)
+    count, width = points.x.shape
+    rows = sparse.hstack([points.x * scale, np.tile(constants, (count, 1))], format="csr")
+    features = pa.MapArray.from_arrays(rows.indptr.astype(np.int32), rows.indices.astype(np.int32), rows.data)
+    samples = pa.table({"features": features, "label": points.y})
+    room = max(ModelSpec().max_features, 2 * rows.shape[1])
+    model = Model(ModelSpec(loss="perceptron", preprocess="none", learning_rate=rate, max_features=room))
+    totals = [0]
+    while len(totals) <= most_passes and (len(totals) == 1 or totals[-1] > totals[-2]):
+        model.learn(samples)
+        totals.append(model.describe()["perceptron"]["mistakes"])
+    bias, *named = model.weights()
+    weights = np.zeros(rows.shape[1])
+    weights[[int(weight["name"]) for weight in named]] = [weight["weight"] for weight in named]
+    plane = Hyperplane(
+        weights[:width] / scale, float(bias["weight"] + weights[width:] @ constants) / scale**2
+    )
+    return PerceptronRun(plane, np.diff(totals).tolist())
+
+
+def _roots(total: float) -> np.ndarray:
+    """Numbers whose squares add up to `total`, with few enough bits that whole-number data keeps its ties."""
+    roots = []
+    while total > 2.0**-60:
+        fraction, exponent = math.frexp(math.sqrt(total))
+        root = math.ldexp(math.floor(fraction * 16), exponent - 4)
+        roots.append(root)
+        total -= root * root
+    return np.array(roots)

@@ -1,0 +1,161 @@
+"""Passes over a data set, for one model or for several side by side."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streamfit.files.chunks import BadRow, bad_rows, good_rows, joined, refused_rows
+from streamfit.files.dataset import Dataset
+from streamfit.files.shuffle import Spool, shuffled
+from streamfit.metrics import Monitor
+from streamfit.model import Model
+from streamfit.offline.inputs import model_samples
+from streamfit_client.errors import InvalidSpecError
+from streamfit_client.spec import OFFLINE_OPTIMIZERS, ModelSpec
+from streamfit_client.status import Metrics
+
+CURVE_POINTS = 60
+CURVE_ROWS = 20_000
+
+
+class CurvePoint(NamedTuple):
+    updates: int
+    metrics: Metrics  # of the weights after that many updates, over the whole data set or a sample of it
+
+
+@dataclass(frozen=True)
+class Plan:
+    epochs: int = 1
+    seed: int | None = None  # to shuffle by
+    full_batch: bool = False
+    curve: bool = False
+    report: Callable[[list[BadRow]], None] = lambda rows: None
+    advance: Callable[[int, float | None], None] = lambda rows, share: None
+
+
+@dataclass
+class Run:
+    model: Model
+    curve: list[CurvePoint] = field(default_factory=list)
+    final: Metrics | None = None
+
+
+class Training:
+    """One pass is what a live model would do. More passes first fix the features' scales."""
+
+    def __init__(self, dataset: Dataset, specs: Sequence[ModelSpec], plan: Plan) -> None:
+        if plan.epochs < 1:
+            raise InvalidSpecError("epochs must be at least 1")
+        if plan.full_batch and dataset.spec.batch_size > 1:
+            raise InvalidSpecError("full-batch descent sets batch_size itself")
+        self._dataset, self._specs, self._plan = dataset, specs, plan
+        needs_ids = any(spec.optimizer in OFFLINE_OPTIMIZERS for spec in specs)
+        self._is_replayed = plan.epochs > 1 or plan.full_batch or needs_ids
+        self._rows = Spool()
+        self.runs: list[Run] = []
+        self.sample: pa.Table | None = None  # the rows that a curve is measured on
+
+    def run(self) -> None:
+        if self._is_replayed or self._plan.curve:
+            self._keep_rows()
+            self._run_epochs()
+        else:
+            self.runs = [Run(Model(spec)) for spec in self._specs]
+            for rows in self._sound(self._dataset.chunks(self._plan.seed, self._plan.advance)):
+                self._learn(rows)
+        for run in self.runs:
+            run.model.finish_batch()
+            run.final = measure(run.model, self._rows) if self._is_replayed else None
+            if self.sample is not None:
+                self._add_point(run, self._total)
+
+    @property
+    def _total(self) -> int:
+        return self._rows.rows * self._plan.epochs
+
+    def _keep_rows(self) -> None:
+        seed = None if self._is_replayed else self._plan.seed
+        for rows in self._sound(self._dataset.chunks(seed, lambda rows, _: self._plan.advance(rows, None))):
+            self._rows.add(rows)
+        self.runs = [Run(Model(self._batched(spec))) for spec in self._specs]
+        if self._is_replayed:
+            self._prepare()
+
+    def _batched(self, spec: ModelSpec) -> ModelSpec:
+        return (
+            spec.model_copy(update={"batch_size": max(1, self._rows.rows)}) if self._plan.full_batch else spec
+        )
+
+    def _run_epochs(self) -> None:
+        stops = self._curve_stops() if self._plan.curve and self._rows.rows else []
+        random, done = np.random.default_rng(self._plan.seed), 0
+        for _ in range(self._plan.epochs):
+            is_shuffled = self._is_replayed and self._plan.seed is not None
+            for chunk in shuffled(self._rows, random) if is_shuffled else self._rows:
+                self._learn_in_stages(chunk, done, stops)
+                done += len(chunk)
+                self._plan.advance(done, done / max(1, self._total))
+            for run in self.runs if self._plan.full_batch else ():
+                run.model.finish_batch()
+
+    def _sound(self, chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        for chunk in chunks:
+            self._plan.report(bad_rows(chunk))
+            if len(rows := good_rows(chunk)):
+                yield rows
+
+    def _prepare(self) -> None:
+        """Keep the rows that the models accept, and number them."""
+        numbered = Spool()
+        for rows in self._rows:
+            samples = model_samples(rows)
+            rejections, *_ = [run.model.prepare(samples) for run in self.runs]
+            self._plan.report(refused_rows(rows, rejections))
+            kept = rows.take(
+                np.setdiff1d(np.arange(len(rows)), [rejection.index for rejection in rejections])
+            )
+            numbered.add(kept.append_column("number", pa.array(np.arange(len(kept)) + numbered.rows)))
+        self._rows = numbered
+
+    def _curve_stops(self) -> list[int]:
+        """After how many samples to measure: whole minibatches, at ever longer intervals."""
+        step = -(-self._rows.rows // CURVE_ROWS)
+        self.sample = joined([rows.take(np.arange(0, len(rows), step)) for rows in self._rows if len(rows)])
+        batch = self.runs[0].model.spec.batch_size
+        updates = max(1, self._rows.rows * self._plan.epochs // batch)
+        return [batch * int(update) for update in np.unique(np.geomspace(1, updates, CURVE_POINTS).round())]
+
+    def _learn_in_stages(self, chunk: pa.Table, done: int, stops: list[int]) -> None:
+        start = 0
+        for stop in (stop for stop in stops if done < stop <= done + len(chunk) and stop < self._total):
+            self._learn(chunk[start : stop - done])
+            start = stop - done
+            for run in self.runs:
+                self._add_point(run, stop)
+        self._learn(chunk[start:])
+
+    def _learn(self, rows: pa.Table) -> None:
+        if len(rows):
+            samples = model_samples(rows)
+            ids = rows["number"].to_numpy() if self._is_replayed else None
+            rejections, *_ = [run.model.learn(samples, ids, self._rows.rows) for run in self.runs]
+            self._plan.report(refused_rows(rows, rejections))
+
+    def _add_point(self, run: Run, samples: int) -> None:
+        updates = -(-samples // run.model.spec.batch_size)
+        run.curve.append(CurvePoint(updates, measure(run.model, [self.sample])))
+
+
+def measure(
+    model: Model, chunks: Iterable[pa.Table], report: Callable[[list[BadRow]], None] = lambda rows: None
+) -> Metrics:
+    """Of the model as it is, learning nothing."""
+    monitor = Monitor(model.spec)
+    for chunk in chunks:
+        rows = good_rows(chunk)
+        rejections = model.evaluate(model_samples(rows), monitor) if len(rows) else []
+        report(sorted([*bad_rows(chunk), *refused_rows(rows, rejections)]))
+    return Metrics(**monitor.report(model.classes)["metrics"])
