@@ -122,7 +122,7 @@ def simulate_clicks(stream, views_per_second, seed=0):
         stream.add(labels=clicks.pop(second, []))
         pages = draw.integers(0, 10, views)
         features = [
-            {"page": f"p{page}", "price": price} for page, price in zip(pages, draw.random(views).tolist())
+            {"page": f"p{page}", "price": draw.random()} for page in pages
         ]
         answers = stream.ledger.model.predict(to_rows({"features": each} for each in features)).rows()
         ids = [f"{second}-{view}" for view in range(views)]

@@ -9,6 +9,7 @@ from streamfit.codec import State
 from streamfit.ledger.join import Joined
 from streamfit.metrics import Monitor
 from streamfit.model import Model
+from streamfit.model.differences import differences, patch
 
 
 class ServedScores:
@@ -16,7 +17,7 @@ class ServedScores:
 
     def __init__(self) -> None:
         self._monitor: Monitor | None = None
-        self._stored: dict[str, np.ndarray] = {}  # the arrays as of the last changes
+        self._committed: dict[str, np.ndarray] = {}  # the arrays as of the last changes
 
     def record(self, model: Model, joined: list[Joined]) -> None:
         if joined:
@@ -32,29 +33,10 @@ class ServedScores:
         return dict(self._monitor.arrays) if self._monitor else {}
 
     def changes(self) -> State:
-        changed = {name: _difference(self._stored.get(name), array) for name, array in self.state().items()}
-        self._remember()
-        return changed
+        return differences(self._monitor.arrays, self._committed) if self._monitor else {}
 
     def apply(self, changes: State, model: Model) -> None:
         if changes:
-            self._monitor = self._monitor or Monitor(model.spec)
-            self._monitor.load({name: _patched(self._stored.get(name), new) for name, new in changes.items()})
-            self._remember()
-
-    def _remember(self) -> None:
-        self._stored = {name: array.copy() for name, array in self.state().items()}
-
-
-def _difference(old: np.ndarray | None, new: np.ndarray) -> Any:
-    if old is None or old.shape != new.shape:
-        return new
-    places = np.flatnonzero(old != new)
-    return [places, new.reshape(-1)[places]]
-
-
-def _patched(old: np.ndarray | None, change: Any) -> Any:
-    if old is None or isinstance(change, np.ndarray):
-        return change
-    old.put(*change)
-    return old
+            self._monitor, self._committed = self._monitor or Monitor(model.spec), {}
+            if whole := patch(self._monitor.arrays, changes):
+                self._monitor.load(self._monitor.arrays | whole)

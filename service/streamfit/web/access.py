@@ -16,7 +16,7 @@ _HOST = re.compile(rb"(?:\[(.*)\]|([^:]*))(?::\d+)?")
 
 
 class Access:
-    """With a token, the token decides. Without one, only this machine's programs and our own pages may ask."""
+    """The token decides. Without one, only this machine's programs and our own pages may ask."""
 
     def __init__(self, token: str | None, read_token: str | None) -> None:
         self._token, self._read_token = _clean(token), _clean(read_token)

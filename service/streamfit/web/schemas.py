@@ -19,7 +19,7 @@ Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARACTERS)] | int
 Features = Annotated[
     dict[str, Any] | list[float | None],
     Field(
-        description="Numbers, strings, booleans, lists of strings, nulls and nested maps; or an array of numbers.",
+        description="Numbers, strings, booleans, lists of strings, nulls and maps; or an array of numbers.",
         examples=[{"price": 3.5, "city": "Lyon"}],
     ),
 ]
