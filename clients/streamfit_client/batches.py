@@ -6,10 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from streamfit_client.errors import InvalidSampleError
 from streamfit_client.limits import MAX_ENTRY_BYTES
-from streamfit_client.samples import encode, join
+from streamfit_client.samples import SAMPLE_KEYS, encode, join
 
 MSGPACK_ENTRY_BYTES = 1 << 20
-SAMPLE_KEYS = frozenset({"features", "label", "weight", "id"})
 
 _FRAME_MARKS = ("__arrow_c_stream__", "__array_interface__", "tocsr", "iloc")
 _END = object()
@@ -63,6 +62,8 @@ def _from_rows(rows: Iterable[Any], extras: dict[str, Any], own_label: bool) -> 
 
 
 def _values(values: Any) -> Any:
+    if getattr(values, "shape", ())[1:] == (1,):
+        values = values.__array__().reshape(-1)
     convert = next((name for name in ("to_pylist", "tolist", "to_list") if hasattr(values, name)), None)
     return getattr(values, convert)() if convert else values
 

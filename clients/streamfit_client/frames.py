@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamfit_client.errors import InvalidSampleError
+from streamfit_client.samples import SAMPLE_KEYS
 
 # Arrow keeps a column of these Python types as it is. Any mixture it would coerce or refuse.
 _UNIFORM_TYPES: tuple[set[type], ...] = ({str}, {int}, {float}, {bool}, set())
@@ -25,11 +26,24 @@ def to_samples(data: Any, extras: Mapping[str, Any], label_column: str | None) -
     features, rows = _features(data)
     if "label" not in extras and label_column is not None:
         extras = {**extras, "label": label_column}
+    is_nested = isinstance(features, dict) and _is_nested(features)
+    if is_nested and label_column is not None and "weight" in features:
+        extras = {"weight": "weight", **extras}
     columns = {key: _extra(key, values, features, rows) for key, values in extras.items()}
+    features = features["features"] if is_nested else features
     named = features if isinstance(features, dict) else {}
-    if any(isinstance(column, list) for column in (*named.values(), *columns.values())):
+    if any(isinstance(column, list) for column in (features, *named.values(), *columns.values())):
         return _sample_dicts(features, columns, rows)
     return pa.table({"features": _struct(named, rows) if features is named else features, **columns})
+
+
+def _is_nested(columns: dict[str, Column]) -> bool:
+    """Whether the frame already has our layout: whole rows in one column, beside a sample's other keys."""
+    if not columns.keys() <= SAMPLE_KEYS or (rows := columns.get("features")) is None:
+        return False
+    if isinstance(rows, list):
+        return all(isinstance(row, Mapping | np.ndarray | list) for row in rows)
+    return isinstance(rows.type, pa.StructType | pa.MapType | pa.FixedSizeListType)
 
 
 def _features(data: Any) -> tuple[Any, int]:
@@ -96,7 +110,7 @@ def to_column(values: Any) -> Column:
         values = values.to_arrow()
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return _decodable(values)
-    if hasattr(values, "sparse"):
+    if hasattr(values, "iloc") and hasattr(values.dtype, "fill_value"):
         values = values.sparse.to_dense()
     if not hasattr(values, "dtype"):
         values = list(values)
@@ -130,7 +144,8 @@ def _extra(key: str, values: Any, features: Any, rows: int) -> Column:
         if not isinstance(features, dict) or values not in features:
             raise InvalidSampleError(f"no column is named {values!r}: give each row's {key}, or its column")
         return features.pop(values)
-    shape = getattr(values, "shape", None) or (len(values := list(values)),)
+    values = values if hasattr(values, "__len__") else list(values)
+    shape = getattr(values, "shape", (len(values),))
     if shape not in ((rows,), (rows, 1)):
         raise InvalidSampleError(f"{rows} rows need {rows} of {key}, not the shape {shape}")
     return to_column(np.asarray(values).reshape(-1) if len(shape) == 2 else values)
@@ -147,6 +162,8 @@ def _sample_dicts(features: Any, extras: dict[str, Column], rows: int) -> Iterat
         block = slice(start, min(start + _ROWS_AT_ONCE, rows))
         if isinstance(features, dict):
             vectors = _dicts(features, block)
+        elif isinstance(features, list):
+            vectors = features[block]
         elif pa.types.is_map(features.type):
             vectors = [{str(index): value for index, value in row} for row in features[block].to_pylist()]
         else:

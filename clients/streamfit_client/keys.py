@@ -8,10 +8,10 @@ from streamfit_client.limits import MAX_MODEL_NAME_CHARACTERS
 MODEL_NAME_PATTERN = rf"[A-Za-z0-9_][A-Za-z0-9_.-]{{0,{MAX_MODEL_NAME_CHARACTERS - 1}}}"
 
 
-def check_model_name(name: str) -> str:
+def check_model_name(name: str, of: str = "model") -> str:
     if not re.fullmatch(MODEL_NAME_PATTERN, name):
         raise InvalidSpecError(
-            f"model name {name[:80]!r} must be 1 to {MAX_MODEL_NAME_CHARACTERS} letters, digits, "
+            f"{of} name {name[:80]!r} must be 1 to {MAX_MODEL_NAME_CHARACTERS} letters, digits, "
             "'_', '.' or '-', and not start with '.' or '-'"
         )
     return name

@@ -6,7 +6,16 @@ from typing import Any
 from streamfit_client.errors import StoredFormatError, UnknownModelError
 from streamfit_client.exchange import Flow, Request, read_json
 from streamfit_client.results import Change, Health, Listing, Rejected, Snapshot, Weight
-from streamfit_client.routes import CONTENT_TYPES, WAIT_SECONDS, Routes, merged, parse, path, reading
+from streamfit_client.routes import (
+    CONTENT_TYPES,
+    WAIT_SECONDS,
+    Routes,
+    merged,
+    parse,
+    path,
+    reading,
+    snapshot_path,
+)
 from streamfit_client.samples import encode_json
 from streamfit_client.session import route
 from streamfit_client.spec import ModelSpec
@@ -75,9 +84,9 @@ class ModelRoutes(Routes):
         return (yield from self._send(reading(name, "rejected", wait=wait, limit=0, format="jsonl"))).content
 
     @route
-    def export_model(self, name: str, *, wait: bool = False) -> Flow[bytes]:
-        """The portable model file: the spec and all that was learned."""
-        return (yield from self._send(reading(name, "export", wait=wait))).content
+    def export_model(self, name: str, *, snapshot: str | None = None, wait: bool = False) -> Flow[bytes]:
+        """The portable model file: the spec and all that was learned, now or at a snapshot."""
+        return (yield from self._send(reading(name, "export", wait=wait, snapshot=snapshot))).content
 
     @route
     def import_model(self, name: str, model: bytes, *, replace: bool = False) -> Flow[ModelStatus]:
@@ -108,12 +117,12 @@ class ModelRoutes(Routes):
     @route
     def snapshot(self, name: str, snapshot: str, *, timeout: float | None = None) -> Flow[Change]:
         """Keep the model as it is at this place in the stream."""
-        return (yield from self._change("PUT", path(name, "snapshots", snapshot), timeout))
+        return (yield from self._change("PUT", snapshot_path(name, snapshot), timeout))
 
     @route
     def delete_snapshot(self, name: str, snapshot: str, *, timeout: float | None = None) -> Flow[Change]:
         """Delete one snapshot."""
-        return (yield from self._change("DELETE", path(name, "snapshots", snapshot), timeout))
+        return (yield from self._change("DELETE", snapshot_path(name, snapshot), timeout))
 
     @route
     def rollback(self, name: str, snapshot: str, *, timeout: float | None = None) -> Flow[Change]:

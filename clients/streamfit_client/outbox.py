@@ -1,6 +1,7 @@
 """A buffer, and the thread that writes it to Redis in order until each entry is acknowledged."""
 
 import logging
+import math
 import os
 import threading
 import time
@@ -9,14 +10,16 @@ from collections.abc import Callable
 
 from streamfit_client.buffer import Buffer, Sealed
 from streamfit_client.errors import BacklogFullError, StreamfitError, UnavailableError
+from streamfit_client.retry import Backoff
 from streamfit_client.stream import StreamWriter
 
 log = logging.getLogger("streamfit_client")
 
 _THREAD_NAME = "streamfit-producer"
 _IDLE_SECONDS = 0.1
-_PARKED_SECONDS = 1.0
-_ATTEMPT_SECONDS = 2.0
+_LOOK_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 0.2
+_QUIET_SECONDS = 2.0  # A shorter delay is not worth a line in the log.
 _CURABLE = (BacklogFullError, UnavailableError)
 
 _outboxes: "weakref.WeakSet[Outbox]" = weakref.WeakSet()
@@ -106,7 +109,7 @@ class Outbox:
                 # A caller who is told that closing failed may send the samples some other way.
                 self._abandoned = self._closed
                 raise self._explain() from self._failure
-            self._progress.wait(min(left, _PARKED_SECONDS))
+            self._progress.wait(min(left, _LOOK_SECONDS))
 
     def _explain(self) -> StreamfitError:
         cause = self._failure or UnavailableError("Redis has not answered in time")
@@ -131,9 +134,10 @@ class Outbox:
         self._running, self._progress_at = True, time.monotonic()
         try:
             while not self._abandoned and self._await_work() and not self._gives_up():
-                self._write(self._buffer.oldest())
-                if self._blocked:
-                    self._work.wait(_PARKED_SECONDS)
+                # After a failure one entry goes alone: a small Redis may never have room for several.
+                self._write(self._buffer.oldest()[: 1 if self._failure else None])
+                if self._failure:
+                    self._work.wait(self._pauses.next_pause())
         finally:
             self._running = False
             self._progress.notify_all()
@@ -149,11 +153,9 @@ class Outbox:
 
     def _write(self, batch: list[Sealed]) -> None:
         self._attempts += 1
-        # The first attempt is brief, so that the cause of a delay is known to anyone who stops waiting.
-        timeout = _ATTEMPT_SECONDS if self._failure else 0.0
         self._lock.release()
         try:
-            self._stream.append([each.entry for each in batch], timeout=timeout)
+            self._stream.append([each.entry for each in batch], timeout=0)
             failure = None
         except Exception as error:
             failure = error
@@ -171,10 +173,11 @@ class Outbox:
         self._progress.notify_all()
 
     def _note_failure(self, failure: Exception) -> None:
-        is_lasting = self._failure is not None
+        if self._failure is None:
+            self._pauses = Backoff(math.inf, longest=_LONGEST_PAUSE_SECONDS)
         self._failure, self._failed_attempt = failure, self._attempts
         self._blocked = not isinstance(failure, _CURABLE)
-        if is_lasting and not self._is_reported:
+        if time.monotonic() - self._progress_at > _QUIET_SECONDS and not self._is_reported:
             self._is_reported = True
             log.warning("Writing to model %s is held up: %s", self._stream.name, self._explain())
         self._progress.notify_all()

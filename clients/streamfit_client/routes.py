@@ -36,7 +36,7 @@ class Routes(Session):
 
     def _fetch(self, kind: type[T], request: Request, key: str | None = None) -> Flow[T]:
         body = read_json((yield from self._send(request)))
-        return parse(kind, body.get(key) if key else body)
+        return parse(kind, body.get(key) if key and isinstance(body, dict) else body)
 
     def _once(self, form: str, key: str | None = None) -> dict[str, str]:
         """The headers of a body that must take effect once, however often it is sent."""
@@ -45,9 +45,11 @@ class Routes(Session):
 
 
 def path(name: str, *rest: str) -> str:
-    # With dots escaped, no name can be read as a step up the path.
-    parts = [quote(part, safe="").replace(".", "%2E") for part in rest]
-    return "/".join(["/v1/models", check_model_name(name), *parts])
+    return "/".join(["/v1/models", check_model_name(name), *rest])
+
+
+def snapshot_path(name: str, snapshot: str) -> str:
+    return path(name, "snapshots", check_model_name(snapshot, "snapshot"))
 
 
 def reading(name: str, *rest: str, wait: bool, timeout: float = WAIT_SECONDS, **params: Any) -> Request:

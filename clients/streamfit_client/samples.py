@@ -13,6 +13,8 @@ from streamfit_client.errors import InvalidSampleError
 
 Features = Mapping[str, Any] | Sequence[Any] | Any  # a dict, or a row of NumPy or pandas
 
+SAMPLE_KEYS = frozenset({"features", "label", "weight", "id"})
+
 
 def plain(value: Any) -> Any:
     """What msgspec can encode, for a value that it can't. NumPy and pandas are used only if loaded."""

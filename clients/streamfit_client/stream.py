@@ -25,6 +25,7 @@ T = TypeVar("T")
 # Measuring the backlog costs round trips, so one look holds for a short time and a few megabytes.
 _LOOK_SECONDS = 0.25
 _LOOK_BYTES = 16 << 20
+_REPLICA_SECONDS = 1.0  # the least time that replicas get to acknowledge
 
 _RESTORE_STREAM = """
 if redis.call('EXISTS', KEYS[1]) == 1 and redis.call('EXISTS', KEYS[2]) == 0 then
@@ -74,7 +75,8 @@ class StreamWriter:
         """
         stamped = [self.stamp(entry) for entry in entries]
         patience = Backoff(timeout, longest=0.1)
-        return self._persist(lambda: self._append_once(stamped, when_full, patience), patience, when_full)
+        for_replicas = Backoff(max(timeout, _REPLICA_SECONDS))
+        return self._persist(lambda: self._append_once(stamped, when_full, for_replicas), patience, when_full)
 
     def _persist(self, attempt: Callable[[], T], patience: Backoff, when_full: WhenFull) -> T:
         while True:

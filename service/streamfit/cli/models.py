@@ -110,6 +110,7 @@ def delete(
 def export(
     name: Name,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write; - for standard output.")],
+    snapshot: Annotated[str | None, typer.Option(metavar="NAME", help="Save this snapshot instead.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     wait: Wait = False,
     url: Url = DEFAULT_URL,
@@ -123,7 +124,7 @@ def export(
     if not is_piped:
         _require_writable(file, force)
     with open_client(url, token) as client:
-        content = client.export_model(name, wait=wait)
+        content = client.export_model(name, snapshot=snapshot, wait=wait)
     if is_piped:
         sys.stdout.buffer.write(content)
         return

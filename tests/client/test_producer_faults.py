@@ -1,0 +1,200 @@
+import asyncio
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from redis import ConnectionError, Redis, UnixDomainSocketConnection
+
+from streamfit_client import (
+    AsyncProducer,
+    BacklogFullError,
+    Producer,
+    RedisRefusedError,
+    UnavailableError,
+)
+from streamfit_client.connection import connect
+from streamfit_client.stream import StreamWriter
+from streamfit_client.testing import fake_model, sent_samples
+from tests.support import free_port, wait_until
+
+STREAM = "streamfit:{clicks}:samples"
+
+
+def numbers(redis):
+    return [sample["features"]["n"] for sample in sent_samples(redis, "clicks")]
+
+
+def run_script(script, url):
+    head = "import sys\nfrom streamfit_client import Producer\nurl = sys.argv[1]\n"
+    return subprocess.run(
+        [sys.executable, "-c", head + script, url], capture_output=True, text=True, timeout=60
+    )
+
+
+class LosesReplies(UnixDomainSocketConnection):
+    losses = 0
+
+    def read_response(self, *arguments, **options):
+        reply = super().read_response(*arguments, **options)
+        if isinstance(reply, list) and LosesReplies.losses:
+            LosesReplies.losses -= 1
+            raise ConnectionError("the reply was lost")
+        return reply
+
+
+def test_a_lost_reply_is_retried_under_the_same_number(clicks, redis):
+    lossy = connect(clicks)
+    lossy.connection_pool.connection_class = LosesReplies
+    with Producer(lossy, "clicks") as producer:
+        LosesReplies.losses = 2
+        producer.send({"n": 0}, 1)
+        producer.flush()
+        producer.send({"n": 0}, 1)
+    entries = [fields for _, fields in redis.xrange(STREAM)]
+    assert entries[0] == entries[1] == entries[2]
+    assert [entry[b"seq"] for entry in entries] == [b"0", b"0", b"0", b"1"]
+
+
+def test_nothing_is_dropped_while_redis_is_down(start_redis):
+    server = start_redis()
+    fake_model(server.client(), "clicks")
+    producer = Producer(server.url, "clicks", timeout=0.3, buffer_bytes=200)
+    server.kill()
+    taken = 0
+    with pytest.raises(UnavailableError, match=r"Redis is unavailable.*still holds"):
+        while True:
+            producer.send({"n": taken}, 1)
+            taken += 1
+    with pytest.raises(UnavailableError):
+        producer.close()
+    assert producer.pending == taken > 0
+    server.restart()
+    producer.close(timeout=20)
+    assert numbers(server.client()) == list(range(taken))
+
+
+def test_an_unreachable_redis_and_a_wrong_password_show_no_password(start_redis):
+    server = start_redis()
+    server.client().execute_command("ACL SETUSER app on >right ~* +@all")
+    with pytest.raises(UnavailableError) as unreachable:
+        Producer(f"redis://:hunter2@127.0.0.1:{free_port()}", "clicks", timeout=0.05)
+    with pytest.raises(RedisRefusedError, match="password") as refused:
+        Producer(f"redis://app:hunter2@127.0.0.1:{server.port}", "clicks")
+    assert "hunter2" not in f"{unreachable.value} {refused.value}"
+
+
+@pytest.mark.parametrize("limit", [{"max_backlog_entries": 1}, {"max_backlog_bytes": 50_000}])
+def test_a_full_backlog_makes_the_producer_wait(clicks, redis, limit):
+    with Producer(clicks, "clicks", **limit) as producer:
+        producer.send({"n": 0, "text": "x" * 60_000}, 1)
+        producer.flush()
+        producer.send({"n": 1}, 1)
+        with pytest.raises(BacklogFullError, match="backlog of model clicks is full"):
+            producer.flush(timeout=0.3)
+        assert numbers(redis) == [0]
+        redis.xtrim(STREAM, 0, approximate=False)
+    assert numbers(redis) == [1]
+
+
+def test_the_writer_can_refuse_or_ignore_a_full_backlog(clicks, redis):
+    writer = StreamWriter(redis, "clicks", max_backlog_entries=1)
+    ids = writer.append([{"json": b"1", "producer": "mine", "seq": "7"}])
+    with pytest.raises(BacklogFullError):
+        writer.append([{"json": b"2"}], when_full="refuse")
+    ids += writer.append([{"control": b"3"}], when_full="ignore")
+    assert [id for id, _ in redis.xrange(STREAM)] == ids
+    assert redis.xrange(STREAM)[0][1] == {b"json": b"1", b"producer": b"mine", b"seq": b"7"}
+
+
+def test_a_full_redis_makes_the_producer_wait_and_keeps_the_order(start_redis):
+    redis = (server := start_redis(maxmemory="8mb", appendonly="no")).client()
+    fake_model(redis, "clicks")
+    producer = Producer(server.url, "clicks")
+    producer.send_many(np.zeros((100_000, 32), np.float32), np.zeros(100_000, int))
+    with pytest.raises(BacklogFullError, match="out of memory"):
+        producer.flush(timeout=0.5)
+    sequence = []
+
+    def drain():
+        for id, fields in redis.xrange(STREAM, count=1):
+            sequence.append(int(fields[b"seq"]))
+            redis.xdel(STREAM, id)
+        return not producer.pending and not redis.xlen(STREAM)
+
+    wait_until(drain, 20)
+    assert sequence == list(range(len(sequence))) and len(sequence) > 5
+
+
+def test_a_failed_send_many_says_how_many_rows_were_taken(clicks, redis):
+    producer = Producer(clicks, "clicks", timeout=0.3, max_backlog_entries=1, buffer_bytes=1)
+    with pytest.raises(BacklogFullError, match="rows of this call were taken") as failure:
+        producer.send_many(np.zeros((50_000, 32), np.float32), np.zeros(50_000, int))
+    held = producer.discard()
+    assert 0 < held < failure.value.rows_taken == held + len(sent_samples(redis, "clicks"))
+
+
+def test_an_async_producer_that_waits_leaves_the_loop_free(clicks, redis):
+    async def main():
+        async with AsyncProducer(clicks, "clicks", max_backlog_entries=1, buffer_bytes=1) as producer:
+            await producer.send({"n": 0}, 1)
+            await producer.send({"n": 1}, 1)
+            waiting = asyncio.create_task(producer.send({"n": 2}, 1))
+            await asyncio.sleep(0.05)
+            assert not waiting.done()
+            while producer.pending or not waiting.done():
+                redis.xtrim(STREAM, 0, approximate=False)
+                await asyncio.sleep(0.01)
+
+    asyncio.run(main())
+    assert redis.xinfo_stream(STREAM)["entries-added"] == 3
+
+
+def test_acknowledgement_by_a_replica(start_redis):
+    primary = start_redis(repl_diskless_sync_delay=0, shutdown_timeout=0)
+    fake_model(primary.client(), "clicks")
+    producer = Producer(primary.url, "clicks", replicas=1)
+    producer.send({"n": 0}, 1)
+    with pytest.raises(UnavailableError, match="0 of 1 replicas"):
+        producer.flush(timeout=1.8)
+    replica = start_redis(appendonly="no").client()
+    replica.replicaof("127.0.0.1", primary.port)
+    producer.close()
+    assert numbers(replica) == [0]
+
+
+def test_the_buffer_is_sent_at_exit_and_after_a_fork(clicks, redis):
+    script = """
+import atexit, multiprocessing
+producer = Producer(url, "clicks", linger=0.2)
+producer.send({"n": "parent"}, 1)
+child = multiprocessing.get_context("fork").Process(target=producer.send, args=({"n": "child"}, 1))
+child.start()
+child.join()
+producer.send({"n": "never flushed"}, 1)
+atexit.register(producer.send, {"n": "at exit"}, 1)
+"""
+    result = run_script(script, clicks)
+    assert result.returncode == 0, result.stderr
+    assert sorted(numbers(redis)) == ["at exit", "child", "never flushed", "parent"]
+    assert len({fields[b"producer"] for _, fields in redis.xrange(STREAM)}) == 2
+
+
+def test_what_cannot_be_sent_at_exit_is_reported(clicks, redis):
+    redis.xadd(STREAM, {"json": "{}"})
+    script = 'Producer(url, "clicks", timeout=0.2, max_backlog_entries=1).send({}, 1)'
+    assert "NOT SENT: the backlog of model clicks is full" in run_script(script, clicks).stderr
+
+
+def test_an_idle_producer_holds_no_thread(fake):
+    before = set(threading.enumerate())
+    Producer(fake, "clicks").send({"n": 0}, 1)
+    wait_until(lambda: set(threading.enumerate()) <= before, 10)
+    assert numbers(fake) == [0]
+
+
+def test_a_client_that_decodes_replies_works_too(clicks, redis):
+    with Producer(Redis.from_url(clicks, decode_responses=True, protocol=3), "clicks") as producer:
+        producer.send({"n": 0}, 1)
+    assert numbers(redis) == [0]
