@@ -18,7 +18,9 @@ client = Client()
 client.create(MODEL, label_wait=2, default_label=0)
 
 for _ in range(40):
-    views = [{"ad": draw.choice(list(TRUE_RATES)), "device": draw.choice(["phone", "desk"])} for _ in range(500)]
+    views = [
+        {"ad": draw.choice(list(TRUE_RATES)), "device": draw.choice(["phone", "desk"])} for _ in range(500)
+    ]
     ids = [uuid.uuid4().hex for _ in views]
     client.predict_many(MODEL, views, ids=ids)
     clicked = [id for id, view in zip(ids, views, strict=True) if draw.random() < TRUE_RATES[view["ad"]]]

@@ -9,7 +9,13 @@ from streamfit_client import Client
 
 MODEL = "example-spam"
 PHRASES = {
-    "ham": ["see you at 10:30", "running late, sorry", "did you feed the cat?", "call me tonight", "晚上一起吃饭"],
+    "ham": [
+        "see you at 10:30",
+        "running late, sorry",
+        "did you feed the cat?",
+        "call me tonight",
+        "晚上一起吃饭",
+    ],
     "spam": ["WIN a FREE prize", "claim your reward now!!", "text YES to 80082", "call now", "恭喜您中奖了"],
 }
 

@@ -121,9 +121,7 @@ def simulate_clicks(stream, views_per_second, seed=0):
         stream.now = START + 1000 * second
         stream.add(labels=clicks.pop(second, []))
         pages = draw.integers(0, 10, views)
-        features = [
-            {"page": f"p{page}", "price": draw.random()} for page in pages
-        ]
+        features = [{"page": f"p{page}", "price": draw.random()} for page in pages]
         answers = stream.ledger.model.predict(to_rows({"features": each} for each in features)).rows()
         ids = [f"{second}-{view}" for view in range(views)]
         items = [{"id": ids[at], "features": features[at], "served": answers[at]} for at in range(views)]

@@ -33,6 +33,8 @@ def test_spam_generalises_to_new_messages(run):
 
 
 def test_sensors_notices_the_drift_and_recovers(run):
-    winter, summer = (list(map(float, re.findall(r"\d[\d.]*", line))) for line in run("sensors.py").splitlines())
+    winter, summer = (
+        list(map(float, re.findall(r"\d[\d.]*", line))) for line in run("sensors.py").splitlines()
+    )
     assert min(winter[:2] + summer[:2]) > 0.7
     assert (winter[2], summer[2]) == (0, 1)

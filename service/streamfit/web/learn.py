@@ -37,7 +37,7 @@ def learn(call: OnModel, idempotency_key: IdempotencyKey = "") -> Json:
     samples = call.samples()
     # A blank model refuses only what any model would. The rest depends on the samples still in the stream.
     refusals = dict(Model(spec).check(samples))
-    entry = _without(samples, refusals) if refusals else {call.form: call.body}
+    entry: dict[str, Any] = _without(samples, refusals) if refusals else {call.form: call.body}
     return _append(call, {**entry, **call.identity(idempotency_key)}, len(samples), refusals)
 
 

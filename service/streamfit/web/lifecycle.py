@@ -75,7 +75,7 @@ def _control(call: ModelCall, control: Control, key: str) -> Json:
         follower.ledger.check(control)
     if len(encoded := msgspec.json.encode(control)) > MAX_CONTROL_BYTES:
         raise HTTPError(f"the change is larger than {MAX_CONTROL_BYTES >> 20} MiB", 413)
-    fields = {"control": encoded, **call.identity(key)}
+    fields: dict[str, bytes | str] = {"control": encoded, **call.identity(key)}
     entry_id = call.backend.catalog.control(call.name, fields, overrides_pause=isinstance(control, Rollback))
     try:
         return _outcome(call.backend.pool.wait(call.name, call.timeout), entry_id)

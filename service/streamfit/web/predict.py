@@ -114,7 +114,7 @@ def _answer_all(call: ModelCall, explain: bool) -> tuple[list[Answer], dict[int,
         errors = dict(predictions.rejections)
         explained = [index for index in range(len(samples)) if index not in errors] if explain else []
         explanations = {index: model.explain(_plain_features(samples, index)) for index in explained}
-    answers = [
+    answers: list[Answer] = [
         {"error": errors[index]} if index in errors else row | provenance
         for index, row in enumerate(predictions.rows())
     ]

@@ -56,7 +56,8 @@ class Recorders:
             batch = self._next[name] = _Batch()
             asyncio.get_running_loop().call_later(PATIENCE_SECONDS, self._settle, name, batch, False)
         batch.predictions += predictions
-        batch.callers.append(outcome := asyncio.get_running_loop().create_future())
+        outcome: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        batch.callers.append(outcome)
         if name not in self._writing:
             self._writing[name] = asyncio.create_task(self._write_all(name))
         return await outcome

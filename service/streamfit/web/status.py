@@ -33,7 +33,12 @@ class Statuses:
 
     def of(self, name: str, follower: Follower, *, exact: bool = False) -> ModelStatus:
         known = self._look_at(follower, exact)
-        status = {"name": name, "generation": known.generation, **known.report, **known.description}
+        status: dict[str, Any] = {
+            "name": name,
+            "generation": known.generation,
+            **known.report,
+            **known.description,
+        }
         status |= self._stream_facts(name, follower)
         late_labels = status["late_labels"]
         unrecorded = late_labels["unrecorded"] + self._recorders.unrecorded[name]
