@@ -1,10 +1,12 @@
-"""From a stored checkpoint to a ledger, for workers and followers alike."""
+"""Between stored checkpoints and ledgers, for workers and followers alike."""
 
-from streamfit.codec import unpack
+from streamfit.codec import State, pack, unpack
 from streamfit.ledger import Ledger
 from streamfit.model import Model
 from streamfit.store.checkpoints import Checkpoint
 from streamfit_client.spec import ModelSpec
+
+_WHOLE = "whole"
 
 
 def restore(checkpoint: Checkpoint, *, follower: bool) -> Ledger:
@@ -14,7 +16,20 @@ def restore(checkpoint: Checkpoint, *, follower: bool) -> Ledger:
         ledger = Ledger(_first_model(checkpoint), follower=follower)
         ledger.position = checkpoint.position
     for delta in checkpoint.deltas:
-        ledger.apply(unpack(delta))
+        ledger = advance(ledger, unpack(delta), follower=follower)
+    return ledger
+
+
+def take_delta(ledger: Ledger, *, whole: bool) -> bytes:
+    """What has changed since the last delta. Changes don't span a rollback, so that needs the whole."""
+    changes = ledger.changes()
+    return pack({_WHOLE: ledger.state()} if whole else changes)
+
+
+def advance(ledger: Ledger, delta: State, *, follower: bool) -> Ledger:
+    if _WHOLE in delta:
+        return Ledger.from_state(delta[_WHOLE], follower=follower)
+    ledger.apply(delta)
     return ledger
 
 

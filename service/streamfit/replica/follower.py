@@ -7,8 +7,9 @@ from typing import cast
 from redis import Redis
 
 from streamfit.codec import unpack
-from streamfit.restore import restore
-from streamfit.store.checkpoints import deltas_after, read_checkpoint
+from streamfit.ledger import Ledger
+from streamfit.restore import advance, restore
+from streamfit.store.checkpoints import Place, deltas_after, read_checkpoint
 from streamfit.store.facts import entry_order
 from streamfit.store.keys import StoreKeys
 from streamfit_client.errors import StoredFormatError
@@ -16,6 +17,10 @@ from streamfit_client.errors import StoredFormatError
 
 class Follower:
     """Hold `lock` while using `ledger`, and read `generation` under it: a refresh changes both."""
+
+    ledger: Ledger
+    generation: str
+    _place: Place
 
     def __init__(self, redis: Redis, keys: StoreKeys) -> None:
         self.keys = keys
@@ -63,7 +68,7 @@ class Follower:
         for place, delta in deltas_after(self._redis, self.keys, before):
             changes = unpack(delta)
             with self.lock:
-                self.ledger.apply(changes)
+                self.ledger = advance(self.ledger, changes, follower=True)
                 self._place = place
                 self._publish()
         return self._place != before

@@ -76,6 +76,8 @@ class ReplicaPool:
         last_taken = cast(bytes | None, self._catalog.redis.hget(follower.keys.meta, "paused"))
         if last_taken and entry_order(last_taken) < entry_order(target) and not follower.reaches(target, 0):
             raise NotLearnedError(f"model {name} is paused, and {facts.backlog:,} entries wait: resume it")
+        if self._is_closed:
+            raise NotLearnedError(f"stopped waiting for model {name}, since this process is stopping")
         if waited is not None:
             cause = "its worker is behind" if facts.owner else "no worker is running it"
             raise NotLearnedError(

@@ -3,7 +3,8 @@
 import os
 import threading
 import weakref
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, cast
 
 from streamfit.features.samples import decode
 from streamfit.model import Model
@@ -21,6 +22,10 @@ class Replica:
 
     While Redis is out of reach it answers from the last weights, and `stale_seconds` says for how long.
     """
+
+    _pool: ReplicaPool | None
+    _follower: Follower | None
+    _release: Callable[[], object]
 
     def __init__(self, redis_url: str, name: str) -> None:
         self.name = name
@@ -94,21 +99,21 @@ class Replica:
 
     def _forget_pool(self) -> None:
         self._opening = threading.Lock()
-        self._pool: ReplicaPool | None = None
-        self._follower: Follower | None = None
+        self._pool = self._follower = None
 
 
 def _extend(result: Predictions, model: Model, payload: batches.Payload) -> None:
-    part = model.predict(decode(payload.form, payload.data))
+    part = model.predict(decode(payload.form, cast(bytes, payload.data)))
     result.errors.update((len(result) + index, reason) for index, reason in part.rejections)
-    nothing = [None] * payload.rows
     result.prediction += part.prediction
-    result.score += nothing if part.score is None else part.score.tolist()
-    if part.probability is None or part.probability.ndim == 1:
-        result.probability += nothing if part.probability is None else part.probability.tolist()
+    result.score += part.score.tolist()
+    if part.probability is None or not part.probability.size:
+        result.probability += [None] * payload.rows
+    elif part.probability.ndim == 1:
+        result.probability += part.probability.tolist()
     else:
         result.classes = [str(label) for label in part.classes]
-        result.probability += part.probability.max(axis=1, initial=0).tolist()
+        result.probability += part.probability.max(axis=1).tolist()
         result.probabilities = result.probabilities or []
         result.probabilities += part.probability.tolist()
     for index, _ in part.rejections:

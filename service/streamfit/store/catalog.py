@@ -118,13 +118,14 @@ class Catalog:
         # On a cluster the list is on another shard. A name listed in vain is tidied up by a worker.
         roster.register(self.redis, keys.name)
         arguments = LAYOUT_VERSION, spec.model_dump_json(), head_after(), base_kind, base
-        existing = run_script(self.redis, "create", keys.all, *arguments)
-        roster.register(self.redis, keys.name)
-        return cast(list[bytes] | None, existing)
+        try:
+            return cast(list[bytes] | None, run_script(self.redis, "create", keys.all, *arguments))
+        finally:
+            roster.reconcile(self.redis, keys.name)
 
     def _stage(self, keys: StoreKeys, model: "Model") -> str:
         data = model.to_bytes()
-        seconds, _ = cast(tuple[int, int], self.redis.time())
+        seconds, _ = self.redis.time()
         return stage_blob(self.redis, keys, f"import.{seconds * 1000}", data, when_full=False)
 
     @explained()

@@ -9,6 +9,8 @@ from streamfit.store.errors import unknown_model
 from streamfit.store.keys import StoreKeys
 from streamfit.store.roster import live_workers
 from streamfit.store.scripts import as_dict, run_script
+from streamfit_client.retry import Backoff
+from streamfit_client.transaction import transact
 
 IDLE_SECONDS = 5.0
 
@@ -36,8 +38,8 @@ def read_facts(redis: Redis, keys: StoreKeys) -> Facts:
     meta, oldest = as_dict(flat), None
     if meta and backlog:
         meta, stream = _meta_and_stream(redis, keys)
-        backlog, added = stream["length"], stream["entries-added"]
-        oldest = next(iter(stream["entries"]), None)
+        backlog, added = stream[b"length"], stream[b"entries-added"]
+        oldest = stream[b"entries"][0][0] if backlog else None
     if not meta:
         raise unknown_model(keys.name)
     is_owned = owner and owner.decode() in live_workers(redis)
@@ -56,13 +58,11 @@ def read_facts(redis: Redis, keys: StoreKeys) -> Facts:
     )
 
 
-def _meta_and_stream(redis: Redis, keys: StoreKeys) -> tuple[dict[bytes, bytes], dict[str, Any]]:
+def _meta_and_stream(redis: Redis, keys: StoreKeys) -> tuple[dict[bytes, bytes], dict[bytes, Any]]:
     """At one instant, and not through Lua, since the reply carries an entry."""
-    with redis.pipeline(transaction=True) as both:
-        both.hgetall(keys.meta)
-        both.execute_command("XINFO STREAM", keys.samples, "FULL", "COUNT", 1, full=True)
-        meta, stream = both.execute()
-    return meta, stream
+    commands = [("HGETALL", keys.meta), ("XINFO", "STREAM", keys.samples, "FULL", "COUNT", 1)]
+    meta, stream = transact(redis, keys.meta, commands, 0, Backoff(0))
+    return as_dict(meta), as_dict(stream)
 
 
 def _lost(meta: dict[bytes, bytes], removed: int, is_marked: bool) -> int:

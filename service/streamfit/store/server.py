@@ -1,6 +1,6 @@
 """What kind of Redis this is. Managed hosts may forbid CONFIG, so all that matters comes from INFO."""
 
-from typing import Any, cast
+from typing import cast
 
 from redis import Redis, RedisCluster
 from redis.exceptions import ResponseError
@@ -20,7 +20,7 @@ def primaries(redis: Redis) -> dict[str, Redis]:
 
 def require_suitable(redis: Redis) -> None:
     for server in primaries(redis).values():
-        info = cast(dict[str, Any], server.info())
+        info = server.info()
         version, policy = str(info["redis_version"]), info.get("maxmemory_policy", "")
         if int(version.partition(".")[0]) < OLDEST_MAJOR_VERSION:
             raise UnsuitableRedisError(
@@ -41,7 +41,7 @@ def persistence(redis: Redis) -> str:
 
 
 def _persistence_of(server: Redis) -> str:
-    has_log = cast(dict[str, Any], server.info("persistence")).get("aof_enabled")
+    has_log = server.info("persistence").get("aof_enabled")
     try:
         config = cast(dict[str, str], server.config_get("appendfsync", "save"))
     except ResponseError:

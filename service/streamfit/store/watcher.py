@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from redis import Redis
-from redis.exceptions import ResponseError, TimeoutError
+from redis.exceptions import ResponseError
 
 from streamfit.store.server import primaries
 from streamfit_client.connection import REDIS_ERRORS
@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 _RETRY_SECONDS = 0.2
 _PING_SECONDS = 1.0
 _SILENCE_SECONDS = 2.5
+_TIMEOUTS = {"socket_timeout": _SILENCE_SECONDS, "socket_connect_timeout": _SILENCE_SECONDS}
+_DEAF_POLL_SECONDS = 2.0
 
 
 @dataclass(slots=True)
@@ -35,6 +37,7 @@ class Watcher:
     def __init__(self, redis: Redis, prefix: str, on_lost: Callable[[float], None] | None = None) -> None:
         self._redis, self._prefix, self._on_lost = redis, prefix, on_lost
         self._news = News()
+        self._poll_at = 0.0
         self._lock = threading.Lock()
         self._has_news = threading.Event()
         self._closed = threading.Event()
@@ -69,13 +72,17 @@ class Watcher:
     def _listen(self, server: Redis) -> None:
         heard_at = time.monotonic()
         pool = server.connection_pool
-        connection = pool.connection_class(**pool.connection_kwargs)
+        connection = pool.connection_class(**pool.connection_kwargs | _TIMEOUTS)
         try:
+            connection.connect()  # Only this asks Sentinel where the primary is.
             for _ in self._track(connection) if self._subscribe(connection) else self._poll(connection):
                 heard_at = time.monotonic()
         except (*REDIS_ERRORS, OSError):
             if self._on_lost:
                 self._on_lost(heard_at)
+            if time.monotonic() >= self._poll_at:  # Other connections may work, or find a new primary.
+                self._poll_at = time.monotonic() + _DEAF_POLL_SECONDS
+                self.tell(anything=True)
         finally:
             connection.disconnect()
 
@@ -95,8 +102,6 @@ class Watcher:
         while not self._closed.is_set():
             if not connection.can_read(_PING_SECONDS):
                 connection.send_command("PING")
-                if not connection.can_read(_SILENCE_SECONDS):
-                    raise TimeoutError("Redis does not answer")
             kind, *_, keys = connection.read_response()
             if kind == b"message":
                 self.tell(keys or (), anything=keys is None)  # None after a flush

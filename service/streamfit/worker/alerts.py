@@ -38,11 +38,11 @@ class AlertLog:
         facts = {
             "trend": trend,
             "recent": ledger.set_aside.recent(ledger.offered),
-            "diverged": ledger.model.diverged,
+            "diverged": ledger.model._learner.divergence(),
             "backlog_age": lag,
             "backlog_growth": lag - self._lag if self._lag else -1,  # only its sign counts
         }
-        alerts = {alert.kind: alert.message for alert in find_alerts(facts)}
+        alerts: dict[str, str] = {alert.kind: alert.message for alert in find_alerts(facts)}
         for kind in alerts.keys() - self._raised:
             logger.warning("Model %s: %s", self._name, alerts[kind])
         for kind in self._raised - alerts.keys():

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 
 from streamfit.codec import pack
 from streamfit.ledger import Ledger
+from streamfit.restore import take_delta
 from streamfit.store.blobs import read_snapshot
 from streamfit.store.checkpoints import Checkpoint, head_after
 from streamfit.store.lease import INLINE_BYTES, Commit, Lease
@@ -33,7 +34,7 @@ class Committer:
     def __init__(self, lease: Lease, ledger: Ledger, checkpoint: Checkpoint, background: Background) -> None:
         self._lease, self._ledger, self._background = lease, ledger, background
         self._head = checkpoint.place.head
-        self._spec = ledger.model.spec
+        self._spec, self._rollbacks = ledger.model.spec, ledger.rollbacks
         self._base_bytes = len(checkpoint.base)
         self._log_bytes, self._log_deltas = sum(map(len, checkpoint.deltas)), len(checkpoint.deltas)
         self._entries = self._bytes = 0  # consumed since the last commit
@@ -115,14 +116,14 @@ class Committer:
         commit = Commit(
             parent=self._head,
             head=head_after(self._head),
-            delta=pack(ledger.changes()),
+            delta=take_delta(ledger, whole=ledger.rollbacks != self._rollbacks),
             position=ledger.position,
             consumed=self._entries,
             learned=ledger.offered - ledger.rejected_count,
             spec="" if spec is self._spec else spec.model_dump_json(),
             snapshots=self._snapshots,
         )
-        self._head, self._spec, self._snapshots = commit.head, spec, {}
+        self._head, self._spec, self._rollbacks, self._snapshots = commit.head, spec, ledger.rollbacks, {}
         self._entries = self._bytes = 0
         return commit
 

@@ -1,0 +1,49 @@
+"""The long fault run: `python -m tests.faults`. It then shows that it catches each mutated build."""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.faults.run import KINDS, BrokenGuaranteeError, run
+from tests.faults.workers import MUTATIONS
+
+# A worker must be frozen in the middle of its turn to test the fence, so that run freezes more often.
+MUTATED_KINDS = [*KINDS, *["freeze_worker_past_its_lease"] * 5]
+
+
+def attempt(count, seed, mutation=None, kinds=KINDS):
+    started = time.monotonic()
+    with tempfile.TemporaryDirectory() as folder:
+        faults, sent = run(Path(folder), count, seed, mutation, kinds)
+    return f"{faults.total()} faults, {sent.total():,} samples, {time.monotonic() - started:.0f} s", faults
+
+
+def is_caught(mutation, seed):
+    for retry in range(5):
+        try:
+            attempt(len(MUTATED_KINDS), seed + retry, mutation, MUTATED_KINDS)
+        except BrokenGuaranteeError as error:
+            print(
+                f"Without the {mutation}: caught within {(retry + 1) * len(MUTATED_KINDS)} faults ({error})"
+            )
+            return True
+    print(f"Without the {mutation}: NOT CAUGHT")
+    return False
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    summary, faults = attempt(options.faults, options.seed)
+    for kind, count in sorted(faults.items()):
+        print(f"{count:5} {kind.replace('_', ' ')}")
+    print(f"{summary}: nothing lost or doubled, and every model is bit-identical to an undisturbed run")
+    caught = [is_caught(mutation, options.seed) for mutation in MUTATIONS]
+    return 0 if all(caught) else 1
+
+
+sys.exit(main())

@@ -1,0 +1,162 @@
+"""Sentinel, Cluster and TLS, each made of real servers on loopback."""
+
+import contextlib
+import os
+import signal
+import subprocess
+
+import pytest
+from redis import Redis
+from redis.exceptions import ConnectionError
+
+from streamfit import Replica
+from streamfit.replica import ReplicaPool
+from streamfit.store.catalog import Catalog
+from streamfit.store.embedded_install import server_program
+from streamfit.store.errors import UnsuitableRedisError
+from streamfit.store.keys import MODELS, StoreKeys
+from streamfit_client import Producer
+from streamfit_client.errors import UnavailableError
+from tests.faults.load import SPECS, Load
+from tests.store.support import add, drained, fingerprint, samples, stored, undisturbed, working
+from tests.support import free_port, require_program, wait_until
+
+
+@contextlib.contextmanager
+def sentinel_of(primary, folder):
+    port, config = free_port(), folder / "sentinel.conf"
+    config.write_text(
+        f"bind 127.0.0.1\nport {port}\nsentinel monitor main 127.0.0.1 {primary.port} 1\n"
+        "sentinel down-after-milliseconds main 1000\nsentinel failover-timeout main 2000\n"
+    )
+    command = [server_program(), config, "--sentinel"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env={**os.environ, "LC_ALL": "C"}) as process:
+        try:
+            asking = Redis("127.0.0.1", port)
+            wait_until(
+                lambda: any(each["master-link-status"] == "ok" for each in asking.sentinel_slaves("main")),
+                ignoring=(ConnectionError, KeyError),
+            )
+            yield f"redis+sentinel://127.0.0.1:{port}/main"
+        finally:
+            process.kill()
+
+
+def test_a_failover_to_a_lagging_replica_leaves_the_model_of_the_surviving_stream(start_redis, tmp_path):
+    primary, standby = start_redis(repl_diskless_sync_delay=0), start_redis()
+    standby.client().replicaof("127.0.0.1", primary.port)
+    wait_until(lambda: standby.client().info()["master_link_status"] == "up")
+    with sentinel_of(primary, tmp_path) as url, working(url):
+        Catalog(url).create("m", {})
+        with Replica(url, "m") as replica, Producer(url, "m", replicas=1) as producer:
+            producer.send_many(samples(100))
+            producer.flush()
+            replica.wait()
+            # The standby can't connect again, and so misses what the model learns next.
+            standby.client().config_set("masterauth", "wrong")
+            primary.client().client_kill_filter(_type="replica")
+            add(primary.client(), "m", samples(50, seed=1))
+            wait_until(lambda: replica.predict({}).version == 150)
+            primary.kill()
+            producer.send_many(samples(7, seed=2))
+            wait_until(lambda: standby.client().info()["role"] == "master")
+            successor = start_redis()
+            standby.client().config_set("repl-diskless-sync-delay", 0)
+            successor.client().replicaof("127.0.0.1", standby.port)
+            producer.flush()
+            wait_until(lambda: replica.predict({}).version == 107)
+            answer = replica.predict({"x": 1.0})
+    reference = undisturbed({}, [add(standby.client(), "reference", samples(100) + samples(7, seed=2))]).model
+    assert stored(standby.client(), "m").model.to_bytes() == reference.to_bytes()
+    assert answer.score == reference.predict_one({"x": 1.0})["score"]
+
+
+@pytest.fixture
+def shards(start_redis):
+    buses = [free_port() for _ in range(3)]
+    servers = [start_redis(cluster_enabled="yes", cluster_port=bus) for bus in buses]
+    for index, server in enumerate(servers):
+        tell(server, "ADDSLOTSRANGE", index * 16384 // 3, (index + 1) * 16384 // 3 - 1)
+        tell(server, "SET-CONFIG-EPOCH", index + 1)
+    for server in servers[1:]:
+        tell(server, "MEET", "127.0.0.1", servers[0].port, buses[0])
+    wait_until(lambda: all(b"cluster_state:ok" in tell(server, "INFO") for server in servers))
+    return servers
+
+
+def tell(server, *command):
+    with server.client() as redis:
+        return redis.execute_command("CLUSTER", *command)
+
+
+def move_slot(catalog, shards, key):
+    """As `redis-cli --cluster reshard` does, but one key at a time."""
+    slot, port = catalog.redis.keyslot(key), catalog.redis.get_node_from_key(key).port
+    index = [shard.port for shard in shards].index(port)
+    source, target = shards[index], shards[index - 1]
+    tell(target, "SETSLOT", slot, "IMPORTING", tell(source, "MYID"))
+    tell(source, "SETSLOT", slot, "MIGRATING", tell(target, "MYID"))
+    while keys := tell(source, "GETKEYSINSLOT", slot, 1):
+        source.client().migrate("127.0.0.1", target.port, keys, 0, 10_000)
+    for shard in (target, source, shards[index - 2]):
+        tell(shard, "SETSLOT", slot, "NODE", tell(target, "MYID"))
+
+
+def test_slots_move_between_three_shards_under_load(shards):
+    with pytest.raises(UnsuitableRedisError, match=r"redis\+cluster://"):
+        Catalog(shards[0].tcp_url).check()
+    url = f"redis+cluster://127.0.0.1:{shards[0].port}"
+    catalog = Catalog(url)
+    for name, spec in SPECS.items():
+        catalog.create(name, spec)
+    with working(url), working(url), contextlib.closing(ReplicaPool(Catalog(url))) as pool:
+        with contextlib.closing(Load(url, seed=0)) as load:
+            for name in SPECS:
+                follower = pool.get(name)
+                for key in (StoreKeys(name).meta, MODELS):
+                    move_slot(Catalog(url), shards, key)
+                    before = follower.ledger.offered
+                    wait_until(
+                        lambda follower=follower, before=before: follower.ledger.offered > before + 200
+                    )
+            sent = load.finish()
+        for name in SPECS:
+            wait_until(lambda name=name: pool.get(name).ledger.offered == sent[name])
+            assert fingerprint(pool.wait(name).ledger) == fingerprint(stored(catalog.redis, name))
+            assert catalog.facts(name).lost == 0
+    for name in ("late", "early"):
+        add(catalog.redis, name, [])
+    assert (catalog.facts("late").backlog, catalog.streams_without_model()) == (1, ["early"])
+    assert catalog.persistence() == "always"
+    for name in [*SPECS, "early"]:
+        catalog.delete(name)
+    assert [shard.client().keys() for shard in shards] == [[], [], []]
+
+
+def test_tls_with_a_verified_certificate(start_redis, tmp_path):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate]
+    subprocess.run([require_program("openssl"), *request, *subject], check=True, capture_output=True)
+    start_redis(tls_port=port, tls_cert_file=certificate, tls_key_file=key, tls_auth_clients="no")
+    with pytest.raises(UnavailableError, match="certificate"):
+        Catalog(f"rediss://127.0.0.1:{port}").check()
+    url = f"rediss://127.0.0.1:{port}?ssl_ca_certs={certificate}"
+    catalog = Catalog(url)
+    catalog.create("m", {})
+    with working(url), Replica(url, "m") as replica, Producer(url, "m") as producer:
+        producer.send_many(samples(20_000, categories=10**9))
+        wait_until(lambda: replica.predict({}).version == 20_000)
+        assert drained(catalog.redis, "m").model.learned == 20_000
+
+
+def test_a_hung_redis_makes_predictions_stale(start_redis):
+    server = start_redis()
+    Catalog(server.url).create("m", {})
+    with Replica(server.url, "m") as replica:
+        os.kill(server.child.process.pid, signal.SIGSTOP)
+        try:
+            wait_until(lambda: replica.predict({}).stale_seconds)
+        finally:
+            os.kill(server.child.process.pid, signal.SIGCONT)
+        wait_until(lambda: replica.predict({}).stale_seconds is None)

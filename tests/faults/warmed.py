@@ -1,0 +1,25 @@
+"""Imported once by the process that workers are forked from, so that a new one starts in an instant."""
+
+import contextlib
+import logging
+import signal
+import threading
+
+import streamfit
+import streamfit_client.connection  # noqa: F401
+from streamfit.model import warm_up
+from streamfit_client.errors import UnavailableError
+
+warm_up()
+
+
+def work(url, lease_seconds, overlay):
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
+    if overlay:
+        streamfit.__path__.insert(0, overlay)
+    from streamfit.worker import run_worker
+
+    logging.basicConfig(level=logging.ERROR)
+    with contextlib.suppress(UnavailableError):
+        run_worker(url, stop, lease_seconds=lease_seconds)

@@ -1,0 +1,107 @@
+import contextlib
+
+import pytest
+from redis import Redis
+
+from streamfit.store.catalog import Catalog
+from streamfit.store.errors import ModelExistsError, UnsuitableRedisError
+from streamfit.store.keys import MODELS
+from streamfit_client.errors import BacklogFullError, InvalidSpecError, UnavailableError, UnknownModelError
+from tests.store.support import add, control, samples
+from tests.support import free_port
+
+
+def test_creating_twice_is_harmless_unless_the_spec_differs(catalog):
+    assert catalog.create("m", {"l2": 0.1, "optimizer": "sgd"})
+    assert not catalog.create("m", {"task": "binary", "optimizer": "sgd", "l2": 0.1})
+    with pytest.raises(ModelExistsError, match="another spec"):
+        catalog.create("m", {})
+    assert catalog.names() == ["m"]
+
+
+@pytest.mark.parametrize(("name", "spec"), [("a}b", {}), ("-", {}), ("m", {"optimizer": "sag"})])
+def test_a_refused_model_leaves_no_key(catalog, redis, name, spec):
+    with pytest.raises(InvalidSpecError):
+        catalog.create(name, spec)
+    assert redis.keys() == []
+
+
+@pytest.mark.parametrize("action", ["delete", "pause", "resume", "facts", "control"])
+def test_an_unknown_model_is_named_and_gets_no_key(catalog, redis, action):
+    with pytest.raises(UnknownModelError, match="typo"):
+        getattr(catalog, action)("typo", *([control("tick")] if action == "control" else []))
+    assert redis.keys() == []
+
+
+def test_a_stream_without_a_model_is_listed_and_can_be_deleted(catalog, redis):
+    catalog.create("m", {})
+    add(redis, "early", samples(1))
+    redis.xadd("streamfit:{not a name}:samples", {"json": "{}"})
+    assert catalog.streams_without_model() == ["early"]
+    catalog.delete("early")
+    assert catalog.streams_without_model() == []
+
+
+def test_listing_mends_a_list_that_lost_a_model(catalog, redis):
+    catalog.create("m", {})
+    redis.delete(MODELS)
+    assert catalog.streams_without_model() == []
+    assert catalog.names() == ["m"]
+
+
+def test_facts_of_a_model_that_no_worker_runs(catalog, redis):
+    catalog.create("m", {})
+    assert (catalog.facts("m").backlog, catalog.facts("m").oldest_age) == (0, None)
+    seconds, _ = redis.time()
+    redis.xadd("streamfit:{m}:samples", {"json": "{}"}, id=f"{(seconds - 100) * 1000}-0")
+    add(redis, "m", samples(1))
+    facts = catalog.facts("m")
+    assert (facts.backlog, facts.lost, facts.owner, facts.checkpoint_age) == (2, 0, None, None)
+    assert 100 <= facts.oldest_age < 160
+
+
+def test_an_evicting_redis_is_refused_with_the_fix(start_redis):
+    server = start_redis(maxmemory_policy="allkeys-lru")
+    with pytest.raises(UnsuitableRedisError, match="maxmemory-policy noeviction"):
+        Catalog(server.url).check()
+    server.client().config_set("maxmemory-policy", "volatile-lru")
+    Catalog(server.url).check()
+
+
+def test_an_old_redis_is_refused_with_the_fix(catalog, monkeypatch):
+    monkeypatch.setattr(Redis, "info", lambda _: {"redis_version": "6.2.14"})
+    with pytest.raises(UnsuitableRedisError, match=r"6\.2\.14 is too old: upgrade to Redis 7"):
+        catalog.check()
+
+
+def test_an_unreachable_redis_does_not_show_its_password():
+    with pytest.raises(UnavailableError) as failure:
+        Catalog(f"redis://:hunter2@127.0.0.1:{free_port()}").check()
+    assert "hunter2" not in str(failure.value)
+
+
+def test_persistence_is_told_even_without_config(start_redis):
+    server = start_redis()
+    with contextlib.closing(Catalog(server.url)) as catalog, server.client() as redis:
+        assert catalog.persistence() == "always"
+        redis.execute_command("ACL", "SETUSER", "hosted", "on", ">secret", "~*", "+@all", "-config")
+        assert Catalog(f"redis://hosted:secret@127.0.0.1:{server.port}").persistence() == "aof"
+        redis.config_set("appendonly", "no")
+        assert catalog.persistence() == "none"
+        redis.config_set("save", "3600 1")
+        assert catalog.persistence() == "snapshots"
+
+
+def test_a_full_redis_refuses_a_new_model_but_lets_one_be_managed(start_redis):
+    server = start_redis()
+    catalog = Catalog(server.url)
+    catalog.create("m", {})
+    catalog.redis.config_set("maxmemory", 1)
+    with pytest.raises(BacklogFullError, match="out of memory"):
+        catalog.create("another", {})
+    catalog.pause("m")
+    catalog.control("m", control("tick"))
+    assert catalog.facts("m").paused
+    assert catalog.names() == ["m"]
+    catalog.delete("m")
+    assert catalog.redis.keys() == []

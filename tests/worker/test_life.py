@@ -1,0 +1,127 @@
+import pytest
+
+from streamfit.model import Model
+from streamfit.store.errors import ModelExistsError, NotLearnedError
+from streamfit.store.keys import WORKERS, StoreKeys
+from streamfit_client.errors import StoredFormatError
+from streamfit_client.stream import StreamWriter
+from tests.store.support import add, control, drained, samples, stored, undisturbed, working
+from tests.support import wait_until
+
+KEYS = StoreKeys("m")
+
+
+@pytest.fixture
+def trained(catalog, pool, redis, redis_url):
+    """The bytes of a model that has a base, a later delta and the snapshot "good". No worker runs."""
+    catalog.create("m", {})
+    with working(redis_url):
+        add(redis, "m", samples(100), producer=b"p", seq=b"0")
+        pool.wait("m")
+        catalog.control("m", control("snapshot", snapshot="good"))
+        return pool.wait("m").ledger.model.to_bytes()
+
+
+def test_the_backlog_waits_while_paused(trained, worker, catalog, pool, redis):
+    catalog.pause("m")
+    add(redis, "m", samples(5))
+    with pytest.raises(NotLearnedError, match="paused"):
+        pool.wait("m")
+    assert (catalog.facts("m").backlog, stored(redis, "m").model.learned) == (1, 100)
+    catalog.resume("m")
+    assert pool.wait("m").ledger.model.learned == 105
+
+
+def test_a_rollback_takes_effect_while_paused(trained, worker, catalog, pool, redis):
+    add(redis, "m", samples(50))
+    generation = pool.wait("m").generation
+    catalog.pause("m")
+    add(redis, "m", samples(5))
+    catalog.control("m", control("rollback", snapshot="good"), overrides_pause=True)
+    add(redis, "m", samples(7))
+    wait_until(lambda: pool.get("m").generation != generation)
+    assert pool.get("m").ledger.model.to_bytes() == trained == stored(redis, "m").model.to_bytes()
+    catalog.resume("m")
+    assert pool.wait("m").ledger.model.learned == 107
+
+
+def test_a_paused_model_with_no_backlog_takes_control_entries(trained, worker, catalog, pool, redis):
+    catalog.pause("m")
+    catalog.control("m", control("snapshot", snapshot="paused"))
+    catalog.control("m", control("retune", changes={"threshold": 0.9}))
+    assert pool.wait("m").ledger.model.spec.threshold == 0.9
+    assert catalog.read_snapshot("m", "paused") == trained
+    assert StreamWriter(redis, "m").spec().threshold == 0.9
+    assert not catalog.create("m", {})
+
+
+def test_an_automatic_snapshot_is_stored_and_can_be_rolled_back_to(trained, worker, catalog, pool, redis):
+    next_day = (redis.time()[0] + 86_400) * 1000
+    redis.xadd(KEYS.samples, {"json": '{"features": {}, "label": 1}'}, id=f"{next_day}-0")
+    [name] = [each["name"] for each in pool.wait("m").ledger.snapshots.listed() if each["automatic"]][-1:]
+    catalog.control("m", control("rollback", snapshot=name))
+    assert pool.wait("m").ledger.model.to_bytes() == trained
+
+
+def test_an_imported_model_goes_on_as_the_original_would(trained, worker, catalog, pool, redis):
+    catalog.import_model("copy", Model.from_bytes(trained))
+    assert pool.get("copy").ledger.model.to_bytes() == trained
+    for name in ("m", "copy"):
+        add(redis, name, samples(30, seed=3))
+    assert drained(redis, "copy").model.to_bytes() == drained(redis, "m").model.to_bytes()
+
+
+def test_importing_over_a_model_keeps_what_it_has_seen(trained, worker, catalog, pool, redis):
+    other = undisturbed({"task": "regression"}, []).model
+    with pytest.raises(ModelExistsError):
+        catalog.import_model("m", other)
+    generation = pool.get("m").generation
+    catalog.import_model("m", other, replace=True)
+    add(redis, "m", samples(100), producer=b"p", seq=b"0")
+    follower = pool.wait("m")
+    assert follower.ledger.model.to_bytes() == other.to_bytes()
+    assert follower.generation != generation
+
+
+def test_deleting_leaves_no_key(trained, worker, catalog, pool, redis):
+    add(redis, "m", samples(20_000, categories=10**9))
+    catalog.delete("m")
+    wait_until(lambda: redis.keys() == [WORKERS.encode()] and pool.peek("m") is None)
+
+
+def cut_base(redis):
+    field = redis.hget(KEYS.meta, "base") + b"/0"
+    whole = redis.hget(KEYS.blobs, field)
+    redis.hset(KEYS.blobs, field, whole[: len(whole) // 2])
+
+
+def drop_last_delta(redis):
+    redis.xdel(KEYS.log, redis.xrevrange(KEYS.log, count=1)[0][0])
+
+
+DAMAGE = {
+    "base cut in half": cut_base,
+    "base missing": lambda redis: redis.hdel(KEYS.blobs, redis.hget(KEYS.meta, "base") + b"/0"),
+    "log missing": lambda redis: redis.delete(KEYS.log),
+    "delta missing": drop_last_delta,
+    "field missing": lambda redis: redis.hdel(KEYS.meta, "base_kind"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_stops_the_model_and_a_snapshot_restarts_it(trained, catalog, pool, redis, redis_url, damage):
+    DAMAGE[damage](redis)
+    add(redis, "m", samples(5))
+    with pytest.raises(StoredFormatError, match="damaged"):
+        stored(redis, "m")
+    with working(redis_url):
+        assert "damaged" in wait_until(lambda: catalog.facts("m").problem)
+        assert catalog.facts("m").backlog == 1
+        catalog.import_model("m", Model.from_bytes(catalog.read_snapshot("m", "good")), replace=True)
+        assert pool.wait("m", timeout=10).ledger.model.learned == 105
+
+
+def test_a_newer_format_is_refused_by_name(trained, catalog, redis, redis_url):
+    redis.hset(KEYS.meta, "format", 2)
+    with working(redis_url):
+        assert "format 2" in wait_until(lambda: catalog.facts("m").problem)
