@@ -52,7 +52,8 @@ class Load:
                 job(producer, writer, batch, step)
                 sent += len(batch)
                 if self._stop.wait(chance.uniform(0, 0.04)):
-                    return sent
+                    break
+        return sent
 
     def _rows(self, producer, writer, batch, step):
         for sample in batch:

@@ -22,7 +22,7 @@ def test_every_kind_of_fault_under_load(tmp_path):
 
 
 def test_the_run_catches_a_build_without_deduplication(tmp_path):
-    with pytest.raises(BrokenGuaranteeError, match="acknowledged|differs"):
+    with pytest.raises(BrokenGuaranteeError, match=r"acknowledged|differs"):
         run(tmp_path, 6, seed=1, mutation="deduplication", kinds=["lose_reply_to_producer"])
 
 

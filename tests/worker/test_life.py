@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from streamfit.model import Model
@@ -6,7 +8,7 @@ from streamfit.store.keys import WORKERS, StoreKeys
 from streamfit_client.errors import StoredFormatError
 from streamfit_client.stream import StreamWriter
 from tests.store.support import add, control, drained, samples, stored, undisturbed, working
-from tests.support import wait_until
+from tests.support import RedisServer, require_program, wait_until
 
 KEYS = StoreKeys("m")
 
@@ -119,6 +121,17 @@ def test_damage_stops_the_model_and_a_snapshot_restarts_it(trained, catalog, poo
         assert catalog.facts("m").backlog == 1
         catalog.import_model("m", Model.from_bytes(catalog.read_snapshot("m", "good")), replace=True)
         assert pool.wait("m", timeout=10).ledger.model.learned == 105
+
+
+def test_a_dump_of_redis_restores_the_model_and_its_backlog(trained, redis, redis_url, tmp_path):
+    add(redis, "m", samples(5))
+    dump = tmp_path / "redis" / "dump.rdb"
+    dump.parent.mkdir(mode=0o700)
+    command = [require_program("redis-cli"), "-s", redis_url.removeprefix("unix://"), "--rdb", dump]
+    redis.config_set("repl-diskless-sync-delay", 0)
+    subprocess.run(command, check=True, capture_output=True)
+    with RedisServer(tmp_path, appendonly="no") as restored, working(restored.url, lease_seconds=1):
+        assert drained(restored.client(), "m").model.learned == 105
 
 
 def test_a_newer_format_is_refused_by_name(trained, catalog, redis, redis_url):

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 IMPORTED = ".imported"  # no user's snapshot can have this name
 _ROLL_TO_IMPORTED = {"control": msgspec.json.encode({"op": "rollback", "snapshot": IMPORTED})}
+_SOCKET_READ_BYTES = 256 << 10  # each read must win back the GIL from the learning thread
 
 
 class Catalog:
@@ -30,7 +31,7 @@ class Catalog:
 
     @explained()
     def __init__(self, redis_url: str) -> None:
-        self.redis = connect(redis_url)
+        self.redis = connect(redis_url, socket_read_size=_SOCKET_READ_BYTES)
 
     def close(self) -> None:
         self.redis.close()
