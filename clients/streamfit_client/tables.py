@@ -50,12 +50,13 @@ def split(table: pa.Table) -> Iterator[tuple[memoryview, int]]:
     """IPC streams that hold the rows of `table` in order, each with its number of rows."""
     features = table.schema.field("features").type
     target = min(max(ENTRY_BYTES, features.num_fields * _COLUMN_BYTES), _LARGEST_TARGET)
-    schema = _entry_schema(table)
+    schema = entry_schema(table)
+    needs_cast = schema != table.schema
     rows = min(_MOST_ROWS, max(1, target * len(table) // max(table.nbytes, 1)))
     start = 0
     while start < len(table):
         part = table.slice(start, rows)
-        stream = _serialize(part if schema == table.schema else part.cast(schema))
+        stream = serialize(part.cast(schema) if needs_cast else part)
         rows = min(_MOST_ROWS, max(1, target * len(part) // len(stream)))
         if len(stream) > 2 * target and len(part) > 1:
             continue  # These rows are longer than the earlier ones: take fewer.
@@ -65,14 +66,14 @@ def split(table: pa.Table) -> Iterator[tuple[memoryview, int]]:
         start += len(part)
 
 
-def _serialize(table: pa.Table) -> memoryview:
+def serialize(table: pa.Table) -> memoryview:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table.combine_chunks())
     return memoryview(sink.getvalue()).cast("B")
 
 
-def _entry_schema(table: pa.Table) -> pa.Schema:
+def entry_schema(table: pa.Table) -> pa.Schema:
     return pa.schema((name, _entry_type(table[name])) for name in table.column_names)
 
 
