@@ -4,7 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
-import pyarrow as pa
+import polars
 import pytest
 
 from streamfit.web.inputs import ARROW, MSGPACK
@@ -90,6 +90,10 @@ def test_errors_are_json_and_name_the_cause(http, create, route, options, status
     assert (reply.status_code, cause in reply.json()["error"]) == (status, True), reply.text
 
 
+def test_a_wrong_method_is_told_all_the_right_ones(http):
+    assert set(http.post("/v1/models/m").headers["Allow"].split(", ")) == {"GET", "PUT", "PATCH", "DELETE"}
+
+
 def test_a_body_past_the_limit_is_refused_with_or_without_a_length(http, create, monkeypatch):
     monkeypatch.setattr("streamfit.web.gate.MAX_ENTRY_BYTES", 1 << 20)
     path = create()
@@ -106,6 +110,14 @@ def test_learn_refuses_bad_rows_and_takes_the_rest(http, create, kind):
     status = http.get(path).json()
     assert (status["learned"], status["rejected"]) == (2, 0)
     assert http.get(f"{path}/weights").json()["weights"][1]["weight"] == pytest.approx(0.097502, abs=1e-6)
+
+
+def test_learn_separates_the_rows_of_a_table_as_polars_writes_it(http, create):
+    path, body = create(), io.BytesIO()
+    polars.DataFrame({"city": ["Lyon", "Oslo", "Pune"], "label": [1, 7, 0]}).write_ipc_stream(body)
+    reply = http.post(f"{path}/learn", content=body.getvalue(), headers={"Content-Type": ARROW}, params=WAIT)
+    assert reply.json()["accepted"] == http.get(path).json()["learned"] == 2
+    assert "Oslo" not in http.get(f"{path}/weights").text
 
 
 def test_learn_leaves_a_features_kind_to_the_live_model(http, create):
@@ -227,5 +239,5 @@ def test_silence_becomes_the_default_label_with_no_more_traffic(http, create, ki
 def test_a_flat_table_has_a_column_per_feature(http, create):
     path = create(**PLAIN)
     post(http, f"{path}/learn", ARROW, [{"id": 1.0, "label": 1}] * 2, **WAIT)
-    [answer] = post(http, f"{path}/predict", ARROW, pa.table({"id": [1.0]}).to_pylist()).json()
+    [answer] = post(http, f"{path}/predict", ARROW, [{"id": 1.0}]).json()
     assert (answer["score"], "recorded" in answer) == (pytest.approx(2 * 0.097502, abs=1e-5), False)

@@ -1,9 +1,8 @@
 import subprocess
 import sys
+from pathlib import Path
 
-# A schema can't say which labels suit a model's task, or which keys of a spec go together. And bodies are
-# read as the stream's entries are, so a list with one bad sample, or a number for a list, is no 4xx.
-NOT_EXPRESSIBLE = "positive_data_acceptance,negative_data_rejection"
+CONFIG = Path(__file__).with_name("schemathesis.toml")
 
 
 def test_every_operation_is_described(http):
@@ -18,9 +17,7 @@ def test_every_operation_is_described(http):
 
 def test_schemathesis_finds_nothing(http, tmp_path):
     http.put("/v1/models/clicks")
-    options = ["--exclude-checks", NOT_EXPRESSIBLE, "--max-examples", "10", "--seed", "1", "--no-color"]
-    command = [sys.executable, "-m", "schemathesis.cli", "run", f"{http.base_url}/openapi.json", *options]
-    run = subprocess.run(
-        [*command, "--phases", "examples,fuzzing"], cwd=tmp_path, capture_output=True, timeout=240
-    )
+    command = [sys.executable, "-m", "schemathesis.cli", "--config-file", CONFIG, "run", "--no-color"]
+    options = [f"{http.base_url}/openapi.json", "--seed", "1", "-n", "10", "--phases", "examples,fuzzing"]
+    run = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, timeout=240)
     assert run.returncode == 0, run.stdout.decode()[-6000:]

@@ -1,5 +1,6 @@
 """What routes take from a request."""
 
+import codecs
 import re
 from typing import Annotated, Any, Literal
 
@@ -60,14 +61,14 @@ class Call:
         if self.form != "json":
             raise HTTPError("this route takes application/json", 415)
         try:
-            return pydantic_core.from_json(self.body)
+            return pydantic_core.from_json(self.body.removeprefix(codecs.BOM_UTF8))
         except ValueError as error:
             raise HTTPError(f"the body is not JSON: {error}", 400) from None
 
     def document(self) -> dict[str, Any]:
         if len(self.body) > MAX_DOCUMENT_BYTES:
             raise HTTPError(f"the body is larger than {MAX_DOCUMENT_BYTES >> 20} MiB", 413)
-        if not isinstance(document := self.json() if self.body else {}, dict):
+        if not isinstance(document := self.json(), dict):
             raise HTTPError("the body must be a JSON object", 422)
         return document
 

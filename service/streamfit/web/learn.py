@@ -17,6 +17,7 @@ from streamfit.web.replies import Json
 from streamfit_client.errors import HTTPError, InvalidSampleError
 from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES
 from streamfit_client.results import Receipt
+from streamfit_client.tables import entry_schema, serialize
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["Predict and learn"], responses=schemas.APPEND_ERRORS)
 
@@ -60,7 +61,7 @@ def label(call: OnModel, idempotency_key: IdempotencyKey = "") -> Json:
         except InvalidSampleError as error:
             refusals[index] = str(error)
     kept = [item for index, item in enumerate(labels) if index not in refusals]
-    entry = {"labels": pydantic_core.to_json(kept) if refusals else call.body}
+    entry = {"labels": pydantic_core.to_json(kept)}
     return _append(call, {**entry, **call.identity(idempotency_key)}, len(labels), refusals)
 
 
@@ -85,7 +86,8 @@ def _without(samples: Samples, refusals: dict[int, str]) -> dict[str, Any]:
         return {"msgpack": pack([row for index, row in enumerate(samples) if index not in refusals])}
     is_kept = np.ones(len(samples), bool)
     is_kept[list(refusals)] = False
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, samples.schema) as stream:
-        stream.write_table(samples.filter(is_kept))
-    return {"arrow": memoryview(sink.getvalue())}
+    try:
+        return {"arrow": serialize(samples.cast(entry_schema(samples)).filter(is_kept))}
+    except pa.ArrowException:
+        index, reason = next(iter(refusals.items()))
+        raise InvalidSampleError(f"row {index}: {reason}; and this table's rows can't be separated") from None

@@ -35,7 +35,7 @@ def list_models(call: OnServer) -> schemas.Models:
 )
 def create_model(call: OnModel, response: Response) -> ModelStatus:
     """Create a model. `{}` is a valid spec, and repeating the request is harmless."""
-    if call.backend.catalog.create(call.name, ModelSpec.parse(call.document())):
+    if call.backend.catalog.create(call.name, ModelSpec.parse(call.document() if call.body else {})):
         response.status_code = 201
     call.backend.pool.refreshed(call.name)
     return get_status(call)

@@ -3,11 +3,12 @@
 from typing import Annotated, Any
 
 import msgspec
+import pyarrow as pa
 import pydantic_core
 from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 
-from streamfit.features.samples import Samples, is_nested, original
+from streamfit.features.samples import Row, Samples, is_nested, sample_dicts, to_rows
 from streamfit.ledger.entries import read_id
 from streamfit.replica import Follower
 from streamfit.web import schemas
@@ -26,6 +27,7 @@ Answer = dict[str, Any]
 
 _QUICK_BYTES = 64 << 10
 _LOCK_SECONDS = 0.002  # a checkpoint's changes take less; the loop must not wait out a batch or an export
+_ROWS_PER_LOCK = 2_048  # so that a large batch holds up neither checkpoints nor other callers
 _PLAIN_KEYS = frozenset(("features", "id"))
 _READERS: dict[bytes | None, Any] = {
     b"application/json": pydantic_core.from_json,
@@ -101,59 +103,58 @@ def _provenance(follower: Follower) -> Answer:
 
 def _answer_all(call: ModelCall, explain: bool) -> tuple[list[Answer], dict[int, bytes]]:
     follower, samples = call.follower(), call.samples()
-    ids = _ids(samples)
-    if ids and not call.may_write:
-        raise HTTPError("a prediction with an `id` trains the model, which the read-only token can't", 403)
     if explain and len(samples) > MAX_EXPLAINED:
         raise InvalidSampleError(f"explain takes at most {MAX_EXPLAINED:,} samples at once")
+    if len(samples) * len(follower.ledger.model.classes) > MAX_PROBABILITIES:
+        raise HTTPError(f"samples × classes is over {MAX_PROBABILITIES:,}: send them in parts", 413)
+    rows = _as_rows(samples) if explain or _has_ids(samples) else []
+    if not call.may_write and any(row.id is not None for row in rows):
+        raise HTTPError("a prediction with an `id` trains the model, which the read-only token can't", 403)
+    answers: list[Answer] = []
+    for start in range(0, len(samples), _ROWS_PER_LOCK):
+        answers += _answer(follower, (rows or samples)[start : start + _ROWS_PER_LOCK], explain)
+    return answers, _records(rows, answers)
+
+
+def _answer(follower: Follower, samples: Samples, explain: bool) -> list[Answer]:
     with follower.lock:
         model, provenance = follower.ledger.model, _provenance(follower)
-        if len(samples) * len(model.classes) > MAX_PROBABILITIES:
-            raise HTTPError(f"samples × classes is over {MAX_PROBABILITIES:,}: send them in parts", 413)
         predictions = model.predict(samples)
         errors = dict(predictions.rejections)
         explained = [index for index in range(len(samples)) if index not in errors] if explain else []
-        explanations = {index: model.explain(_plain_features(samples, index)) for index in explained}
-    answers: list[Answer] = [
-        {"error": errors[index]} if index in errors else row | provenance
-        for index, row in enumerate(predictions.rows())
-    ]
+        explanations = {index: model.explain(samples[index].features) for index in explained}
+    answers: list[Answer] = [row | provenance for row in predictions.rows()]
+    for index, reason in errors.items():
+        answers[index] = {"error": reason}
     for index, explanation in explanations.items():
         answers[index]["explanation"] = explanation
-    return answers, _records(
-        samples, {index: key for index, key in ids.items() if index not in errors}, answers
-    )
+    return answers
 
 
-def _ids(samples: Samples) -> dict[int, Any]:
+def _has_ids(samples: Samples) -> bool:
     if isinstance(samples, list):
-        ids = [row.id for row in samples]
-    else:
-        ids = samples["id"].to_pylist() if is_nested(samples) and "id" in samples.column_names else []
-    return {index: key for index, key in enumerate(ids) if key is not None}
+        return any(row.id is not None for row in samples)
+    return is_nested(samples) and "id" in samples.column_names
 
 
-def _records(samples: Samples, ids: dict[int, Any], answers: list[Answer]) -> dict[int, bytes]:
+def _as_rows(samples: Samples) -> list[Row]:
+    """A sample that is remembered or explained must stand alone."""
+    try:
+        return samples if isinstance(samples, list) else to_rows(sample_dicts(samples))
+    except (ValueError, KeyError, OverflowError, pa.ArrowException) as error:
+        raise InvalidSampleError(f"the table can't be taken apart into samples: {error}") from None
+
+
+def _records(rows: list[Row], answers: list[Answer]) -> dict[int, bytes]:
     records = {}
-    for index, key in ids.items():
-        try:
-            records[index] = remembered(read_id(key), _features(samples, index), answers[index])
-            answers[index]["id"] = key
-        except InvalidSampleError as error:
-            answers[index] = {"error": str(error)}
+    for index, row in enumerate(rows):
+        if row.id is not None and "error" not in answers[index]:
+            try:
+                records[index] = remembered(read_id(row.id), row.features, answers[index])
+                answers[index]["id"] = row.id
+            except InvalidSampleError as error:
+                answers[index] = {"error": str(error)}
     return records
-
-
-def _features(samples: Samples, index: int) -> Any:
-    if isinstance(samples, list):
-        return samples[index].features
-    return _plain_features(samples, index)
-
-
-def _plain_features(samples: Samples, index: int) -> Any:
-    if not isinstance(sample := original(samples, index), dict):
-        raise InvalidSampleError(f"sample {index} is too large or too odd to be explained or remembered")
-    return sample["features"]
 
 
 def _is_single(call: ModelCall) -> bool:

@@ -1,12 +1,12 @@
 """JSON replies, and the HTTP status of each error."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.routing import compile_path
 
 from streamfit.ledger.snapshots import UnknownSnapshotError
 from streamfit.store.errors import NotLearnedError
@@ -33,26 +33,35 @@ class Json(Response):
 
 
 def failure(error: Exception) -> Json:
-    status, cause, headers = _explain(error)
-    return Json({"error": cause}, status, {**_HEADERS.get(status, {}), **headers})
+    status, cause = _explain(error)
+    return Json({"error": cause}, status, _HEADERS.get(status))
 
 
-async def on_error(_: Request, error: Exception) -> Json:
-    return failure(error)
+async def on_error(request: Request, error: Exception) -> Json:
+    reply = failure(error)
+    if reply.status_code == 405:
+        reply.headers["Allow"] = _allowed_methods(request)
+    return reply
 
 
-def _explain(error: Exception) -> tuple[int, str, Mapping[str, str]]:
+def _allowed_methods(request: Request) -> str:
+    """Starlette names only those of the first route that has this path."""
+    for template, operations in request.app.openapi()["paths"].items():
+        if compile_path(template)[0].match(request.scope["path"]):
+            return ", ".join(operations).upper()
+    return "GET"
+
+
+def _explain(error: Exception) -> tuple[int, str]:
     match error:
         case errors.HTTPError() if error.status:
-            return error.status, str(error), {}
+            return error.status, str(error)
         case errors.StreamfitError():
-            return (
-                next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503),
-                str(error),
-                {},
+            return next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503), str(
+                error
             )
         case HTTPException():
-            return error.status_code, error.detail.lower(), error.headers or {}
+            return error.status_code, error.detail.lower()
         case RequestValidationError():
-            return 422, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors()), {}
-    return 500, "the server failed on this request; its log has the cause", {}
+            return 422, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
+    return 500, "the server failed on this request; its log has the cause"
