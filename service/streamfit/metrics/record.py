@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfit.jit import inline, kernel
-from streamfit.metrics.drift import Detector, drop_inflated_usual, watch_loss
+from streamfit.metrics.drift import Detector, watch_loss
 from streamfit.metrics.history import SAMPLES, Timeline, add_log_loss, add_loss, count_sample
 from streamfit.metrics.outcomes import DOUBT, LOSS, MEAN, MISS, MODEL, PREVIOUS, Outcomes
 
 LEAST_PROBABILITY = 1e-15
 LARGEST_ERROR = 1e120  # keeps sums of squares finite
 LARGEST_SCORE = 1e38  # fits in float32
-LEAST_CLASS_DEVIATION = 0.05  # of a loss that is watched; for numbers, a hundredth of the labels' moves
+LEAST_CLASS_DEVIATION = 0.05  # of a loss that is watched; for numbers, a tenth of the labels' moves
 CONFUSED_CLASSES = 30  # later classes share the confusion matrix's last row and column
 SCORE_BINS = 512
 RARE_EDGES = (0.001, 0.003, 0.01, 0.03)  # calibration's first tenth is split, for rare positives
@@ -63,7 +63,7 @@ def record_classes(
         _score_class_baselines(tallies, timeline, row, truth, weight)
         _learn_class(tallies, truth, weight)
         count_sample(timeline, weight)
-        watch_loss(detector, watched, LEAST_CLASS_DEVIATION, timeline.clock[SAMPLES])
+        watch_loss(detector, watched, LEAST_CLASS_DEVIATION, True, timeline.clock[SAMPLES])
         slot = slot + 1 if slot + 1 < len(window) else 0
 
 
@@ -174,8 +174,7 @@ def record_numbers(outcomes: Outcomes, tallies: Tallies, timeline: Timeline, det
         row[PREVIOUS_MISS] = _add_number_losses(timeline, PREVIOUS, weight, truth - labels[LAST])
         _learn_number(labels, truth, weight)
         count_sample(timeline, weight)
-        drop_inflated_usual(detector, row[MODEL_MISS])
-        watch_loss(detector, row[MODEL_MISS], 0.01 * labels[SCALE], timeline.clock[SAMPLES])
+        watch_loss(detector, row[MODEL_MISS], 0.1 * labels[SCALE], False, timeline.clock[SAMPLES])
         slot = slot + 1 if slot + 1 < len(window) else 0
 
 
