@@ -1,12 +1,12 @@
 """Many rows, in whatever form the caller has them, to the payloads of entries or requests."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sized
 from typing import Any, Literal, NamedTuple
 
 from streamfit_client.errors import InvalidSampleError
 from streamfit_client.limits import MAX_ENTRY_BYTES
-from streamfit_client.samples import SAMPLE_KEYS, encode, join
+from streamfit_client.samples import ENCODING_ERRORS, SAMPLE_KEYS, join, pack, unencodable
 
 MSGPACK_ENTRY_BYTES = 1 << 20
 
@@ -49,15 +49,22 @@ def to_samples(
 
 def _from_rows(rows: Iterable[Any], extras: dict[str, Any], own_label: bool) -> Iterator[dict[str, Any]]:
     named = {key: name for key, name in extras.items() if isinstance(name, str)}
-    listed = {key: _values(values) for key, values in extras.items() if key not in named}
-    for key, values in listed.items():
-        if hasattr(rows, "__len__") and hasattr(values, "__len__") and len(rows) != len(values):  # type: ignore[arg-type]
-            raise InvalidSampleError(f"{len(rows)} rows need as many of {key}, not {len(values)}")  # type: ignore[arg-type]
-    for index, (row, *rest) in enumerate(itertools.zip_longest(rows, *listed.values(), fillvalue=_END)):
-        if row is _END or any(value is _END for value in rest):
-            raise InvalidSampleError(f"row {index}: the rows and their {', '.join(listed)} differ in number")
-        sample = _sample(row, named, own_label) if named or own_label else {"features": row}
-        sample.update(zip(listed, rest, strict=True))
+    named = {"label": "label", **named} if own_label else named
+    samples = (_sample(row, named) for row in rows)
+    for key in [key for key in extras if key not in named]:
+        values = _values(extras[key])
+        if isinstance(rows, Sized) and isinstance(values, Sized) and len(rows) != len(values):
+            raise InvalidSampleError(f"{len(rows)} rows need as many of {key}, not {len(values)}")
+        samples = _with(samples, key, values)
+    return samples
+
+
+def _with(samples: Iterator[Any], key: str, values: Any) -> Generator[dict[str, Any], None, None]:
+    sample: Any
+    for sample, value in itertools.zip_longest(samples, values, fillvalue=_END):
+        if sample is _END or value is _END:
+            raise InvalidSampleError(f"the rows and their {key}s differ in number")
+        sample[key] = value
         yield sample
 
 
@@ -68,15 +75,16 @@ def _values(values: Any) -> Any:
     return getattr(values, convert)() if convert else values
 
 
-def _sample(row: Any, named: dict[str, str], own_label: bool) -> dict[str, Any]:
-    """A row that carries its label: a whole sample, or features with the label among them."""
-    if not isinstance(row, Mapping):
+def _sample(row: Any, named: dict[str, str]) -> dict[str, Any]:
+    """`row` is a whole sample, or features among which are the `named` keys of a sample."""
+    if type(row) is not dict and not isinstance(row, Mapping):
         return {"features": row}
-    if own_label and "features" in row and row.keys() <= SAMPLE_KEYS:
+    if "features" in row and row.keys() <= SAMPLE_KEYS and not isinstance(row["features"], str | int | float):
         return dict(row)
+    if not named:
+        return {"features": row}
     features = dict(row)
-    names = {"label": "label", **named} if own_label else named
-    return {"features": features, **{key: features.pop(name, None) for key, name in names.items()}}
+    return {"features": features, **{key: features.pop(name, None) for key, name in named.items()}}
 
 
 def is_frame(data: Any) -> bool:
@@ -96,19 +104,22 @@ def payloads(samples: Any) -> Iterator[Payload]:
     return _msgpack_payloads(samples)
 
 
-def _msgpack_payloads(samples: Iterable[Any]) -> Iterator[Payload]:
+def _msgpack_payloads(samples: Iterator[Any]) -> Iterator[Payload]:
+    """An iterator may hand out one dict again and again, so each sample is encoded as it comes."""
     encoded: list[bytes] = []
     size = 0
     for index, sample in enumerate(samples):
         try:
-            item = check_size(encode(sample))
-        except InvalidSampleError as error:
-            raise InvalidSampleError(f"row {index}: {error}") from None
-        if encoded and size + len(item) > MSGPACK_ENTRY_BYTES:
-            yield Payload("msgpack", join(encoded), len(encoded))
-            encoded, size = [], 0
-        encoded.append(item)
+            item = pack(sample)
+        except ENCODING_ERRORS as error:
+            raise InvalidSampleError(f"row {index}: {unencodable(sample, error)}") from None
         size += len(item)
+        if size > MSGPACK_ENTRY_BYTES:
+            check_size(item)
+            if encoded:
+                yield Payload("msgpack", join(encoded), len(encoded))
+            encoded, size = [], len(item)
+        encoded.append(item)
     if encoded:
         yield Payload("msgpack", join(encoded), len(encoded))
 

@@ -49,6 +49,11 @@ class Buffer:
     def has_sealed(self) -> bool:
         return bool(self._sealed)
 
+    @property
+    def is_filling_fast(self) -> bool:
+        """Whether a large entry was sealed before the one ahead of it was written."""
+        return len(self._sealed) > 1 and self._sealed[-1].size > ENTRY_BYTES // 2
+
     def add(self, form: str, item: bytes) -> bool:
         """Whether the item opened a new entry."""
         size = len(item)

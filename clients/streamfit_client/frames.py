@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,8 @@ def to_samples(data: Any, extras: Mapping[str, Any], label_column: str | None) -
     if "label" not in extras and label_column is not None:
         extras = {**extras, "label": label_column}
     is_nested = isinstance(features, dict) and _is_nested(features)
-    if is_nested and label_column is not None and "weight" in features:
-        extras = {"weight": "weight", **extras}
+    if is_nested:
+        extras = {key: key for key in ("weight", "id") if key in features} | dict(extras)
     columns = {key: _extra(key, values, features, rows) for key, values in extras.items()}
     features = features["features"] if is_nested else features
     named = features if isinstance(features, dict) else {}
@@ -106,24 +107,27 @@ def _sparse_rows(matrix: Any) -> pa.Array:
 
 
 def to_column(values: Any) -> Column:
+    if isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind in "biufMU":
+        with suppress(*_CONVERSION_ERRORS):  # NaN means missing as it is, so numbers need no scan or copy.
+            return pa.array(values if isinstance(values, np.ndarray) else values.to_numpy())
     if hasattr(values, "to_arrow"):
         values = values.to_arrow()
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return _decodable(values)
-    if hasattr(values, "iloc") and hasattr(values.dtype, "fill_value"):
-        values = values.sparse.to_dense()
+        return _readable(values)
     if not hasattr(values, "dtype"):
         values = list(values)
-    try:
+    elif hasattr(values.dtype, "fill_value"):
+        return to_column(values.sparse.to_dense())
+    with suppress(*_CONVERSION_ERRORS):
         if getattr(values, "dtype", object) != object or _is_uniform(values):  # noqa: E721
-            return pa.array(values, from_pandas=not isinstance(values, np.ndarray) or values.dtype == object)
-    except _CONVERSION_ERRORS:
-        pass
+            return _readable(pa.array(values, from_pandas=True))
     return list(values)
 
 
-def _decodable(column: Any) -> Any:
-    """Arrow can't decode a dictionary of string views, which is what Polars gives for a category."""
+def _readable(column: Any) -> Any:
+    if pa.types.is_duration(column.type):  # In seconds, as in a sample's dict.
+        return pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"), from_pandas=True)
+    # Arrow can't decode a dictionary of string views, which is what Polars gives for a category.
     if pa.types.is_dictionary(column.type) and pa.types.is_string_view(column.type.value_type):
         return column.cast(pa.dictionary(column.type.index_type, pa.string()))
     return column

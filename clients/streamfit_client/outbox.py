@@ -17,6 +17,7 @@ log = logging.getLogger("streamfit_client")
 
 _THREAD_NAME = "streamfit-producer"
 _IDLE_SECONDS = 0.1
+_YIELD_SECONDS = 0.002
 _LOOK_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 0.2
 _QUIET_SECONDS = 2.0  # A shorter delay is not worth a line in the log.
@@ -60,6 +61,9 @@ class Outbox:
                 return False
             if self._buffer.add(form, item):
                 self._wake()
+                if self._buffer.is_filling_fast and not self._failure:
+                    # A tight loop of sends keeps the GIL, and the thread needs it for each socket call.
+                    self._progress.wait(_YIELD_SECONDS)
             return True
 
     def put(self, form: str, item: bytes) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypedDict, TypeVar, Unpack
@@ -123,15 +124,19 @@ class Producer:
 
     def _payloads(self, data: Any, labels: Any, weights: Any) -> Iterable[batches.Payload]:
         """Whatever can be read twice is checked whole first, so that a bad label sends nothing."""
-        samples = batches.to_samples(data, labels, weights=weights, labelled=True)
+        read = partial(batches.to_samples, data, labels, weights=weights, labelled=True)
+        samples = read()
         if batches.is_table(samples):
             self._checked(lambda checker: checker.check_table(samples))
             return batches.payloads(samples)
-        if isinstance(data, Sequence):
-            rows = list(samples)
-            return batches.payloads(self._checked(lambda checker: list(checker.check_rows(rows))))
-        payloads = batches.payloads(self._checker.check_rows(samples))
-        return list(payloads) if batches.is_frame(data) else payloads
+        if any(isinstance(given, Iterator) for given in (data, labels, weights)) or not isinstance(
+            data, Sized
+        ):
+            return batches.payloads(self._checker.check_rows(samples))
+        if batches.is_frame(data):  # Its rows cost more to make than their bytes do to keep.
+            return list(batches.payloads(self._checker.check_rows(samples)))
+        self._checked(lambda checker: deque(checker.check_rows(read()), maxlen=0))
+        return batches.payloads(samples)
 
     def _checked(self, check: Callable[[Checker], T]) -> T:
         """Before refusing, make sure that the model has not been created anew with other labels."""

@@ -3,7 +3,7 @@
 import reprlib
 import sys
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -37,6 +37,8 @@ def _as_builtin(value: Any) -> Any:
         return datetime.combine(value.date(), value.timetz())
     if isinstance(value, date):
         return date(value.year, value.month, value.day)
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if isinstance(value, Mapping):
         return dict(value)
     for builtin in (str, float, int):

@@ -107,7 +107,8 @@ def test_weights_in_three_forms(run, taught):
     weights = run("weights", taught, "--json")
     rows = list(csv.DictReader(io.StringIO(run("weights", taught, "--csv").stdout)))
     assert [float(row["weight"]) for row in rows] == [each["weight"] for each in weights]
-    assert len(run("weights", taught, "--limit", 2).stdout.splitlines()) == 3
+    table = run("weights", taught, "--limit", 1).stdout.splitlines()
+    assert [line.rsplit(maxsplit=1)[0] for line in table] == ["NAME", "(bias)", weights[1]["name"]]
 
 
 def test_users_text_stays_text(run, client, model):

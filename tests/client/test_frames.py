@@ -33,7 +33,13 @@ def sent(data, labels=None, task="binary", **options):
         count = producer.send_many(data, labels, **options)
     samples = sent_samples(redis, "m")
     assert count == len(samples)
-    return samples
+    return [sample | {"features": nan_as_none(sample["features"])} for sample in samples]
+
+
+def nan_as_none(row):
+    return (
+        {name: None if cell != cell else cell for name, cell in row.items()} if isinstance(row, dict) else row
+    )
 
 
 def features(data):
@@ -82,6 +88,10 @@ def test_labels_in_any_container(data, labels):
 
 
 def test_whole_samples():
+    assert list(to_samples([{"features": {"a": 1}}, {"features": 3}])) == [
+        {"features": {"a": 1}},
+        {"features": {"features": 3}},
+    ]
     samples = [{"features": {"a": 1}, "label": 1, "weight": 2}, {"features": [0.5], "label": "no"}]
     assert sent(samples) == samples
     assert sent(pa.Table.from_pylist(samples[:1])) == sent(pd.DataFrame(samples[:1])) == samples[:1]
@@ -145,7 +155,7 @@ def test_no_value_of_a_mixed_column_changes(cells):
     [
         (MATRIX, [1, 0], {}, "3 rows need"),
         (ROWS, [1, 0], {}, "3 rows need"),
-        (iter(ROWS), iter([1, 0]), {}, "row 2.*differ in number"),
+        (iter(ROWS), iter([1, 0]), {}, "rows and their labels differ in number"),
         (MATRIX, 1, {}, "one label for each row"),
         (MATRIX, None, {}, "no column is named 'label'"),
         (ROWS, None, {}, "row 0: the label is missing"),
