@@ -79,9 +79,8 @@ class LiveModel:
     def require_learned(self, samples: int, wait: bool = True) -> None:
         status = self.client.status(self.name, wait=wait)
         if (status.learned, status.rejected, status.lost) != (samples, 0, 0):
-            raise AssertionError(
-                f"{samples} samples should be learned, not {status.learned}: {status.alerts}"
-            )
+            rejected = self.client.rejected(self.name, limit=1)
+            raise AssertionError(f"learned {status.learned} samples of {samples}; {rejected!s:.500}")
 
 
 @contextlib.contextmanager

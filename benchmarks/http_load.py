@@ -54,7 +54,9 @@ class Caller(asyncio.Protocol):
         self._transport.write(next(self._requests))
 
 
-def post_for(seconds: float, port: int, path: str, bodies: list[bytes]) -> Load:
+def post_for(
+    seconds: float, port: int, path: str, bodies: list[bytes], connections: int = CONNECTIONS
+) -> Load:
     head = f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1:{port}\r\nContent-Type: application/json\r\n".encode()
     requests = itertools.cycle([b"%bContent-Length: %d\r\n\r\n%b" % (head, len(b), b) for b in bodies])
     latencies: list[float] = []
@@ -66,7 +68,7 @@ def post_for(seconds: float, port: int, path: str, bodies: list[bytes]) -> Load:
         await caller.done
 
     async def call_together() -> None:
-        await asyncio.wait_for(asyncio.gather(*(call() for _ in range(CONNECTIONS))), seconds + 30)
+        await asyncio.wait_for(asyncio.gather(*(call() for _ in range(connections))), seconds + 30)
 
     uvloop.run(call_together())
     return Load(len(latencies) / (time.perf_counter() - started), 1000 * float(np.quantile(latencies, 0.99)))

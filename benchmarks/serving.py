@@ -52,6 +52,7 @@ def river_server(rows: int) -> Iterator[int]:
 def feed(redis_url: str, name: str, rows: int, rate: float, started: Event, stop: Event) -> None:
     data, size = click(rows), max(1, round(rate / SENDS_PER_SECOND))
     with Producer(redis_url, name) as producer:
+        producer.send_many(data.features[:size], data.labels[:size])  # the first call imports
         started.set()
         began = time.perf_counter()
         for number in range(PATIENCE_SECONDS * SENDS_PER_SECOND):
@@ -91,10 +92,11 @@ def run(scale: float) -> Iterator[Result]:
             path = f"/v1/models/{model.name}/predict"
             idle = best_load(duration, service.port, path, bodies)
             with learning(model, scaled(FED_ROWS, scale), rate):
+                before = model.client.status(model.name, wait=True).learned
                 began = time.perf_counter()
                 busy = best_load(duration, service.port, path, bodies)
+                learned = model.client.status(model.name, wait=True).learned - before
                 taken = time.perf_counter() - began
-                learned = model.client.status(model.name).learned - len(data)
     yield Result("HTTP predict, click", idle.rate, river.rate, "requests/s", RIVER, at_least=2.5)
     yield Result("HTTP predict, p99", idle.p99_ms, river.p99_ms, "ms", RIVER, at_most=1)
     yield Result("HTTP predict while learning, p99", busy.p99_ms, idle.p99_ms, "ms", "idle", at_most=3)

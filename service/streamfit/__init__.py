@@ -5,16 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamfit.model import Model
-    from streamfit.offline.fitting import fit
+    from streamfit.offline.fitting import compare, fit
     from streamfit.offline.margins import margins
     from streamfit.offline.saved import load
     from streamfit.replica import Replica
 
-__all__ = ["Model", "Replica", "fit", "load", "margins"]
+__all__ = ["Model", "Replica", "compare", "fit", "load", "margins"]
 
 _MODULES = {
     "Model": "model",
     "Replica": "replica",
+    "compare": "offline.fitting",
     "fit": "offline.fitting",
     "load": "offline.saved",
     "margins": "offline.margins",
