@@ -81,7 +81,7 @@ def _expanded_size(array: pa.Array, depth: int) -> int:
         return len(array) + int(pc.sum(_string_lengths(array)).as_py() or 0)
     if pa.types.is_struct(kind):
         return len(array) + sum(_expanded_size(array.field(i), depth + 1) for i in range(kind.num_fields))
-    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+    if isinstance(kind, pa.ListType | pa.MapType | pa.LargeListType | pa.FixedSizeListType):
         return len(array) + _expanded_size(array.values, depth + 1)
     if kind.num_fields or isinstance(kind, pa.BaseExtensionType | pa.DictionaryType):
         raise InvalidSampleError(f"the Arrow type {str(kind)[:200]} is not supported")

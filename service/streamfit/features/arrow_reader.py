@@ -71,7 +71,7 @@ class Columns:
 
     def _ragged(self, name: str | None, array: pa.Array) -> bytes:
         is_map = pa.types.is_map(array.type)
-        if not isinstance(array.type, pa.ListType | pa.LargeListType):
+        if not isinstance(array.type, pa.ListType | pa.MapType | pa.LargeListType):
             raise IrregularTableError
         if is_map and not pa.types.is_signed_integer(array.type.key_type):
             raise IrregularTableError

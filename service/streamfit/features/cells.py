@@ -3,6 +3,7 @@
 Names and strings are (address, size) pairs that point into the entry, which outlives the block.
 """
 
+import functools
 import threading
 from enum import IntEnum
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 from streamfit.features.scaling import SCALER_FIELDS
 from streamfit.features.strings import DIGITS_ROOM, hash_bytes
 from streamfit.jit import Record, inline
+from streamfit.jit.frozen import Frozen
 from streamfit.jit.machine import bits_of, copy_bytes, store8
 from streamfit_client.limits import (
     MAX_FEATURE_NAME_BYTES,
@@ -71,6 +73,7 @@ FIELD = np.dtype(
         ("novelty", "i4"),  # evidence that the values hardly repeat
         ("kind", "u1"),
         ("has_fractions", "?"),
+        ("has_varied", "?"),
     ],
     align=True,
 )
@@ -99,6 +102,7 @@ class Block(NamedTuple):
     blank_field: np.ndarray
     text: np.ndarray  # lower-cased text, or the digits of a number
     faults: np.ndarray  # for each row, its bad cell or -1
+    all_wanted: np.ndarray
     slots: np.ndarray
     values: np.ndarray
     row_ends: np.ndarray  # row r has slots and values [row_ends[r]:row_ends[r + 1]]
@@ -117,10 +121,15 @@ class _PerThread(threading.local):
             blank_field=np.zeros(1, FIELD),
             text=np.empty(4 * MAX_STRING_BYTES + DIGITS_ROOM, np.uint8),
             faults=np.empty(BLOCK_ROWS, np.int32),
+            all_wanted=np.ones(1, np.bool_),
             slots=np.empty(features, np.uint32),
             values=np.empty(features, np.float64),
             row_ends=np.zeros(BLOCK_ROWS + 1, np.uint32),
         )
+
+    @functools.cached_property
+    def frozen_block(self) -> Frozen:
+        return Frozen(self.block)
 
 
 this_thread = _PerThread()

@@ -6,7 +6,7 @@ from streamfit.features import names, strings, table, text
 from streamfit.features.cells import Block, Type
 from streamfit.features.fields import Features, Kind, spelling
 from streamfit.features.names import Mark
-from streamfit.features.scaling import LARGEST, observe, standardize
+from streamfit.features.scaling import LARGEST, observe, standardize, uncentred
 from streamfit.features.table import TableArrays
 from streamfit.features.text import Letter
 from streamfit.jit import Record, inline, subroutine
@@ -14,7 +14,7 @@ from streamfit.jit.machine import address_of, bits_of, clamp, store8
 
 LARGEST_RAW = 1e50  # keeps products and squares of unscaled numbers finite
 _CLIP, _STATISTICS_CLIP = 4.0, 8.0
-_GRAM_VALUE = 0.4
+_WELL_KNOWN, _ENOUGH_TO_DESCRIBE = 64, 1024
 _LONGEST_PHRASE = 48
 _MANY_PHRASES = 200
 # Whole numbers stop getting a weight each once this many were new; a repeat makes up for 64 of them.
@@ -61,27 +61,61 @@ def emit_number(
     features: Features, block: Block, end: int, cell: Record, plan: Record, field: Record, learning: bool
 ) -> int:
     slots, settings, number = features.slots, features.settings[0], clamp(plan.number, LARGEST)
-    value = clamp(standardize(field, number), _CLIP) if settings.scale else clamp(number, LARGEST_RAW)
-    if value != 0:
-        end = put(block, end, _slot(slots, cell.key, learning, cell, Mark.NONE.value, 0, 0), value)
-    if settings.indicators:
-        bin_ = bits_of(number + 0.0) >> names.BIN_SHIFT & 0x1FFF
-        end = put(block, end, _coded_slot(slots, learning, cell, Mark.BIN.value, bin_), 1.0)
-        # Below 4, a bin holds one whole number at most.
-        if not field.has_fractions and plan.whole and abs(number) >= 4:
-            end = put(block, end, _whole_slot(slots, cell, plan.value, field, learning), 1.0)
-    elif settings.scale and field.present < settings.samples:
-        end = put(block, end, _coded_slot(slots, learning, cell, Mark.PRESENT.value, 0), 1.0)
-    if learning and settings.scale:
-        observe(field, number, _STATISTICS_CLIP)
+    if not settings.scale:
+        end = _put_linear(slots, block, end, cell, clamp(number, LARGEST_RAW), learning)
+    else:
+        has_gaps = field.present < settings.samples
+        if has_gaps:  # centring alone would lose the difference between a usual value and none
+            end = put(
+                block,
+                end,
+                _coded_slot(slots, learning, cell, Mark.PRESENT.value, 0),
+                uncentred(field, number),
+            )
+        if not has_gaps or _is_well_known(field, settings):
+            end = _put_linear(slots, block, end, cell, clamp(standardize(field, number), _CLIP), learning)
+            if settings.indicators:
+                end = _put_indicators(slots, block, end, cell, plan, field, learning)
+    if learning:
+        if settings.scale or field.present < _ENOUGH_TO_DESCRIBE:
+            observe(field, number, _STATISTICS_CLIP)
         field.has_fractions |= not plan.whole
-    field.present += learning
+        field.has_varied |= field.inverse_scale != 0
+        field.present += 1
     return end
 
 
 @inline
+def _is_well_known(field: Record, settings: Record) -> bool:
+    """A rare or constant value of a sparse row takes one weight, not several."""
+    return bool(field.has_varied and (field.present >= _WELL_KNOWN or 4 * field.present >= settings.samples))
+
+
+@inline
+def _put_linear(
+    slots: TableArrays, block: Block, end: int, cell: Record, value: float, learning: bool
+) -> int:
+    return (
+        put(block, end, _slot(slots, cell.key, learning, cell, Mark.NONE.value, 0, 0), value)
+        if value
+        else end
+    )
+
+
+@inline
+def _put_indicators(
+    slots: TableArrays, block: Block, end: int, cell: Record, plan: Record, field: Record, learning: bool
+) -> int:
+    bin_ = bits_of(plan.number + 0.0) >> names.BIN_SHIFT & 0x1FFF
+    end = put(block, end, _coded_slot(slots, learning, cell, Mark.BIN.value, bin_), 1.0)
+    if field.has_fractions or not plan.whole or abs(plan.number) < 4:  # below 4, a bin has one whole number
+        return end
+    return put(block, end, _whole_slot(slots, cell, plan.value, field, learning), 1.0)
+
+
+@inline
 def _whole_slot(slots: TableArrays, cell: Record, whole: int, field: Record, learning: bool) -> int:
-    """A whole number may be an id, so it gets a weight of its own, unless it looks like a clock or a counter."""
+    """A whole number may be an id, so it gets its own weight, unless it is like a clock or a counter."""
     count = slots.sizes[0]
     slot = _coded_slot(slots, learning and field.novelty < _TOO_NOVEL, cell, Mark.CATEGORY.value, whole)
     if learning and slot >= 0:
@@ -97,7 +131,7 @@ def emit_category(
     if slot < 0 and learning:
         slot = _add_category(slots, cell, plan.value, field, address_of(block.text))
     if cell.type == Type.TAG or plan.field < 0:
-        return _put_once(slots, block, end, slot, 1.0)
+        return _put_once(slots, block, end, slot)
     return put(block, end, slot, 1.0)
 
 
@@ -116,12 +150,12 @@ def _add_category(slots: TableArrays, cell: Record, key: int, field: Record, scr
 
 
 @inline
-def _put_once(slots: TableArrays, block: Block, end: int, slot: int, value: float) -> int:
+def _put_once(slots: TableArrays, block: Block, end: int, slot: int) -> int:
     """A tag or token counts once however often it occurs. `forget_repeats` clears the marks."""
     if slot < 0 or slots.dirty[np.uint64(slot)] & 2:
         return end
     slots.dirty[np.uint64(slot)] |= 2
-    return put(block, end, slot, value)
+    return put(block, end, slot, 1.0)
 
 
 @inline
@@ -140,38 +174,35 @@ def emit_time(slots: TableArrays, block: Block, end: int, cell: Record, seconds:
 
 @inline
 def most_text_features(size: int) -> int:
-    return 3 * size + 4
+    return 2 * size + 4
 
 
 @subroutine
 def emit_text(slots: TableArrays, block: Block, end: int, cell: Record, plan: Record, learning: bool) -> int:
-    """Words, signs, pairs of characters where a script has no spaces, and every run of four characters."""
+    """Words and their stems, signs, and characters and their pairs where a script has no spaces."""
     scratch = address_of(block.text)
     at, size = spelling(cell, scratch)
     if plan.kind == Kind.PHRASE and size <= _LONGEST_PHRASE:
-        slot = _slot(slots, plan.value, learning, cell, Mark.CATEGORY.value, at, size)
-        end = _put_once(slots, block, end, slot, 1.0)
-    stop, word = at + size, 0
-    # The lower-cased copy has one space before and after each word; `starts` has its last letters' places.
-    out, previous = text.write_letter(scratch + strings.DIGITS_ROOM, ord(" ")), Letter.SPACE.value
-    starts = (0, 0, 0, out - 1)
-    while at < stop or previous != Letter.SPACE:
-        code, letter, at = text.read_letter(at, stop) if at < stop else (0, Letter.SPACE.value, at)
-        if letter == Letter.SPACE and previous == Letter.SPACE:
-            continue
-        starts = (starts[1], starts[2], starts[3], out)
-        out = text.write_letter(out, ord(" ") if letter == Letter.SPACE else code)
-        if letter == Letter.WORD and previous != Letter.WORD:
-            word = starts[3]
-        elif letter != Letter.WORD and previous == Letter.WORD:
-            end = _emit_token(slots, block, end, cell, Mark.WORD.value, word, starts[3], learning)
-        if letter >= Letter.SIGN:
-            end = _emit_token(slots, block, end, cell, Mark.WORD.value, starts[3], out, learning)
-        if letter == Letter.UNSPACED and previous == Letter.UNSPACED:
-            end = _emit_token(slots, block, end, cell, Mark.WORD.value, starts[2], out, learning)
-        elif starts[0]:
-            end = _emit_token(slots, block, end, cell, Mark.GRAM.value, starts[0], out, learning)
-        previous = letter
+        end = _put_once(
+            slots, block, end, _slot(slots, plan.value, learning, cell, Mark.CATEGORY.value, at, size)
+        )
+    stop, out, last_character = at + size, scratch + strings.DIGITS_ROOM, 0
+    while at < stop:
+        code, letter, at = text.read_letter(at, stop)
+        token, out = out, text.write_letter(out, code)
+        if letter == Letter.WORD:
+            at, out, stem_end, digits = text.read_word(at, stop, out, code)
+            if digits > 1:  # a phone number or a price says more by its length than by its digits
+                end = _put_once(
+                    slots, block, end, _coded_slot(slots, learning, cell, Mark.DIGITS.value, digits)
+                )
+            elif stem_end:
+                end = _emit_token(slots, block, end, cell, Mark.STEM.value, token, stem_end, learning)
+        if letter != Letter.SPACE:
+            end = _emit_token(slots, block, end, cell, Mark.WORD.value, token, out, learning)
+        if letter == Letter.UNSPACED and last_character:
+            end = _emit_token(slots, block, end, cell, Mark.WORD.value, last_character, out, learning)
+        last_character = token if letter == Letter.UNSPACED else 0
     return end
 
 
@@ -180,8 +211,7 @@ def _emit_token(
     slots: TableArrays, block: Block, end: int, cell: Record, mark: int, start: int, stop: int, learning: bool
 ) -> int:
     key = strings.hash_bytes(cell.key + (mark << 32), start, stop - start)
-    slot = _slot(slots, key, learning, cell, mark, start, stop - start)
-    return _put_once(slots, block, end, slot, _GRAM_VALUE if mark == Mark.GRAM else 1.0)
+    return _put_once(slots, block, end, _slot(slots, key, learning, cell, mark, start, stop - start))
 
 
 @subroutine

@@ -27,7 +27,11 @@ _ROLE_KINDS = {
     "datetime": Kind.DATETIME,
     "ignore": Kind.IGNORED,
 }
-_KIND_NAMES = {Kind.NUMERAL: "number", Kind.DECLARED_CATEGORY: "category", Kind.PHRASE: "text"}
+_KIND_NAMES = {
+    **dict.fromkeys([Kind.NUMBER, Kind.NUMERAL], "numeric"),
+    **dict.fromkeys([Kind.CATEGORY, Kind.DECLARED_CATEGORY], "categorical"),
+    Kind.PHRASE: "text",
+}
 _FAULTS = {
     Type.INFINITE: "feature {name} is infinite",
     Type.UNSUPPORTED: "feature {name} is not a number, string, boolean, date-time, list or map",
@@ -98,7 +102,15 @@ class Featurizer:
     def _samples(self) -> int:
         return int(self._settings["samples"][0])
 
+    def _is_bound(self) -> bool:
+        arrays: Features | None = getattr(self, "arrays", None)
+        return (
+            arrays is not None and arrays.fields is self.fields.arrays and arrays.slots is self.slots.arrays
+        )
+
     def _bind(self) -> None:
+        if self._is_bound():
+            return
         records = self.fields.rows.reshape(-1).view(FIELD)
         self.arrays = Features(
             self._settings, self.fields.arrays, records, self.slots.arrays, self._roles, self._crosses

@@ -19,7 +19,8 @@ class Mark(IntEnum):
     BIN = ord("~")
     PRESENT = ord("?")
     WORD = ord("w")
-    GRAM = ord("g")
+    STEM = ord("s")
+    DIGITS = ord("9")
     HOUR = ord("h")
     WEEKDAY = ord("d")
 
@@ -47,8 +48,10 @@ def _show_part(part: bytes) -> str:
             return f"{name} is present"
         case Mark.WORD:
             return f"{name} has {detail}"
-        case Mark.GRAM:
-            return f"{name} has …{detail}…"
+        case Mark.STEM:
+            return f"{name} has {detail}…"
+        case Mark.DIGITS:
+            return f"{name} has {detail} digits"
         case Mark.HOUR:
             return f"{name} hour={detail}"
         case Mark.WEEKDAY:

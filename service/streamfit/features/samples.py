@@ -10,6 +10,7 @@ import pydantic_core
 from streamfit.features.arrow_entry import read_arrow
 from streamfit_client.errors import InvalidSampleError
 from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES, MAX_NESTING
+from streamfit_client.samples import ENCODING_ERRORS, encode, pack
 
 Scalar = bool | int | float | str | None
 
@@ -41,21 +42,9 @@ _Limited = msgspec.Meta(max_length=MAX_ENTRY_SAMPLES)
 _decode_row = msgspec.msgpack.Decoder(Row).decode
 _decode_rows = msgspec.msgpack.Decoder(Annotated[list[Row], _Limited] | Row).decode
 _decode_items = msgspec.msgpack.Decoder(Annotated[list[msgspec.Raw], _Limited]).decode
-_NO_FEATURES = msgspec.Raw(b"\x80")
-_UNENCODABLE = (TypeError, ValueError, OverflowError, RecursionError)
+NO_FEATURES = msgspec.Raw(b"\x80")
 _MAX_JSON_CONTAINERS = 4 * MAX_ENTRY_SAMPLES
 _MAX_SHOWN_BYTES = 1 << 20
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's scalars and arrays, and subclasses such as pandas' Timestamp, as built-in values."""
-    for convert in ("to_pydatetime", "tolist"):
-        if hasattr(value, convert):
-            return getattr(value, convert)()
-    raise TypeError(f"a value of type {type(value).__name__} is not supported")
-
-
-pack = msgspec.msgpack.Encoder(enc_hook=_plain, decimal_format="number").encode
 
 
 def decode(form: str, payload: bytes) -> Samples:
@@ -71,7 +60,7 @@ def to_rows(samples: Iterable[Any]) -> list[Row]:
     samples = list(samples)
     try:
         return _read_msgpack(pack(samples))
-    except _UNENCODABLE:
+    except (*ENCODING_ERRORS, InvalidSampleError):
         return [_to_row(sample) for sample in samples]
 
 
@@ -86,7 +75,7 @@ def original(samples: Samples, index: int) -> Any:
             too_long = len(content) > _MAX_SHOWN_BYTES
             return bytes(content) if too_long else msgspec.msgpack.decode(content)
         return sample_dicts(samples.slice(index, 1))[0]
-    except (*_UNENCODABLE, pa.ArrowException) as error:
+    except (*ENCODING_ERRORS, ValueError, pa.ArrowException) as error:
         return f"(the sample can't be shown: {error})"
 
 
@@ -139,10 +128,9 @@ def _read_msgpack(payload: bytes) -> list[Row]:
 
 def _to_row(sample: Any) -> Row:
     try:
-        return _unpack_row(pack(sample))
-    except _UNENCODABLE as error:
-        reason = "a whole number is beyond 64 bits" if isinstance(error, OverflowError) else str(error)
-        return BadRow(_NO_FEATURES, reason=reason, content=sample)
+        return _unpack_row(encode(sample))
+    except InvalidSampleError as error:
+        return BadRow(NO_FEATURES, reason=str(error), content=sample)
 
 
 def _unpack_row(packed: bytes | msgspec.Raw) -> Row:
@@ -150,4 +138,6 @@ def _unpack_row(packed: bytes | msgspec.Raw) -> Row:
         return _decode_row(packed)
     except (msgspec.ValidationError, UnicodeDecodeError) as error:
         reason = f'a sample is {{"features": {{...}}, "label": ...}}: {str(error)[:200]}'
-        return BadRow(_NO_FEATURES, reason=reason, content=msgspec.Raw(packed))
+        return BadRow(NO_FEATURES, reason=reason, content=msgspec.Raw(packed))
+    except RecursionError:
+        return BadRow(NO_FEATURES, reason=f"the sample is nested more than {MAX_NESTING} deep", content=None)

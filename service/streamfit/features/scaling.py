@@ -33,6 +33,13 @@ def standardize(scaler: Record, number: float) -> float:
 
 
 @inline
+def uncentred(scaler: Record, number: float) -> float:
+    """`number` over its usual magnitude."""
+    usual = abs(scaler.center) + (1 / scaler.inverse_scale if scaler.inverse_scale else 0)
+    return float(clamp(number / (usual or abs(number) or 1), _FAR))
+
+
+@inline
 def observe(scaler: Record, number: float, bound: float) -> None:
     """Count `number`, as if it lay at most `bound` deviations from the centre."""
     if scaler.inverse_scale == 0:

@@ -19,6 +19,7 @@ class Letter(IntEnum):
 # Thai and Lao, Myanmar, Khmer, kana, and Han.
 _UNSPACED = [(0xE00, 0xF00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3041, 0x3100), (0x3400, 0xA000)]
 _PLANE = 0x10000
+_STEM_LETTERS = 5
 
 
 def _letter_table() -> np.ndarray:
@@ -65,6 +66,22 @@ def write_letter(at: int, code: int) -> int:
     for index in range(1, size):
         store8(at + index, 0x80 | code >> 6 * (size - 1 - index) & 0x3F)
     return at + size
+
+
+@inline
+def read_word(at: int, end: int, out: int, code: int) -> tuple[int, int, int, int]:
+    """Copies the rest of a word that began with `code`, in lower case.
+
+    Returns both new addresses, the end of its stem in the copy (0 for a short word), and how many digits it has.
+    """
+    letters, digits, stem_end = 1, 0, 0
+    while True:
+        digits += ord("0") <= code <= ord("9")
+        stem_end = out if letters == _STEM_LETTERS else stem_end
+        code, letter, after = read_letter(at, end) if at < end else (0, Letter.SPACE.value, at)
+        if letter != Letter.WORD:
+            return at, out, stem_end if letters > _STEM_LETTERS else 0, digits
+        at, out, letters = after, write_letter(out, code), letters + 1
 
 
 @subroutine

@@ -8,6 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from streamfit.jit.compiler import inline
 from streamfit.jit.machine import operation
 
 LANES = 4
@@ -51,6 +52,19 @@ def with_lane(builder: Any, lanes: Any, lane: Any, value: Any) -> Any:
 def root(builder: Any, lanes: Any) -> Any:
     signature = ir.FunctionType(_FLOATS, [_FLOATS])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.sqrt.v4f32"), [lanes])
+
+
+@operation(_lanes, _lanes, _lanes)
+def least(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@inline
+def constant(values: tuple[float, ...]) -> Lanes:
+    lanes = spread(0.0)
+    for lane in range(LANES):
+        lanes = with_lane(lanes, lane, values[lane])
+    return lanes
 
 
 def _overload_arithmetic(python_operator: Any, instruction: str) -> None:

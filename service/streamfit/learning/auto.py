@@ -1,48 +1,99 @@
-"""The default optimizer: four AdaGrad learners side by side, and a learned blend of their scores.
+"""The default optimizer: four learners side by side, and a learned blend of their scores.
 
-The lanes differ in rate, and in how soon they forget past gradients. None remembers forever, so the
-model adapts as fast after a billion samples as after ten thousand.
+Each weight's rate is its variance under a Gaussian belief, as in a Kalman filter that keeps only the
+diagonal. So rare features take large steps, well-known ones small steps, and no step overshoots however
+wide the row is. The lanes differ in how large they expect weights to be, and in how soon doubt returns.
+It returns in all of them, so the model adapts as fast after a billion samples as after ten thousand.
 """
-
-import math
 
 import numpy as np
 
 from streamfit.jit import Record, inline, subroutine
-from streamfit.jit.lanes import LANES, Lanes, load_lanes, root, spread, store_lanes, with_lane
+from streamfit.jit.lanes import LANES, Lanes, constant, get_lane, least, load_lanes, root, spread, store_lanes
 from streamfit.jit.machine import singles_at
 from streamfit.learning.penalties import pay_l1
 
-_RATES = (0.02, 0.08, 0.3, 1.2)
-_KEPT = (0.999999, 0.99999, 0.9999, 0.99)
-_DAMPING = 0.3
-_BLEND_RATE, _BLEND_KEPT = 0.2, 0.9999
-FIRST_BLEND = 1 / LANES
-LARGEST_INPUT = 1e9  # of a slope or a value, so that a squared gradient fits float32
-_LANE_BYTES = 4 * LANES
+_PRIOR = (0.03, 0.5, 8.0, 8.0)  # the variance of a new weight
+_KEPT = (
+    1 - 1e-7,
+    1 - 1e-7,
+    1 - 1e-4,
+    1 - 3e-2,
+)  # the share of its certainty that a weight keeps at each step
+BIAS_PRIOR = 9.0  # times a feature's: the base rate may be far from even
+_SOFTENING = 0.2  # half of the probit approximation's π/8, since a diagonal overstates a score's variance
+_NOISE_MARGIN, _LEAST_NOISE = 2.0, 1e-8
+_SOFTNESS_RATE, _NOISE_RATE = 0.05, 0.01
+_BLEND_RATE, BLEND_PRIOR, _BLEND_KEPT = 2.0, 0.1, 1 - 1e-4
+LARGEST_INPUT = 1e9  # of a slope or a value, so that their products fit float32
+_CERTAINTY = 4 * LANES  # bytes from a weight to its certainty, which is 1 - variance / prior
+
+# What a sample's step needs of each class: four lanes of each.
+SCORE, VARIANCE, PUSH, TIGHTENING, GAIN = (4 * LANES * part for part in range(5))
+WORK_FLOATS = 5 * LANES
 
 
 @inline
-def _constant(values: tuple[float, ...]) -> Lanes:
-    lanes = spread(0.0)
+def doubt(address: int) -> Lanes:
+    """The variance of the weight at `address`, as a share of its prior."""
+    return spread(1.0) - load_lanes(address + _CERTAINTY)
+
+
+@inline
+def score_variance(doubts: Lanes) -> Lanes:
+    return doubts * constant(_PRIOR)
+
+
+@inline
+def softness(variance: Lanes) -> Lanes:
+    """The factor that turns an uncertain logit into that of the mean probability."""
+    return spread(1.0) / root(spread(1.0) + spread(_SOFTENING) * variance)
+
+
+@inline
+def note_softness(progress: Record, factors: Lanes) -> None:
+    """The blend softens each lane by its usual factor, so that the served score stays linear."""
+    rate = max(_SOFTNESS_RATE, 1 / progress.learned)
     for lane in range(LANES):
-        lanes = with_lane(lanes, lane, values[lane])
-    return lanes
+        progress.softness[lane] += rate * (get_lane(factors, lane) - progress.softness[lane])
 
 
 @inline
-def step(address: int, gradient: Lanes) -> Lanes:
-    """Step the weight whose state is at `address`, and return each lane's own rate."""
-    squares = load_lanes(address + _LANE_BYTES) * _constant(_KEPT) + gradient * gradient + spread(1e-12)
-    rates = _constant(_RATES) / root(squares + spread(_DAMPING))
-    store_lanes(address + _LANE_BYTES, squares)
-    store_lanes(address, load_lanes(address) - rates * gradient)
-    return rates
+def note_noise(progress: Record, lane: int, slope: float) -> float:
+    """Tracks a regression lane's squared error (the last is the blend's), and returns a label's precision."""
+    progress.noise[lane] += max(_NOISE_RATE, 1 / (progress.learned + 1)) * (
+        slope * slope - progress.noise[lane]
+    )
+    return float(1 / (_NOISE_MARGIN * progress.noise[lane] + _LEAST_NOISE))
+
+
+@inline
+def plan_step(work: int, slopes: Lanes, curvatures: Lanes, scales: Lanes, damping: float) -> None:
+    """One Newton step on the score, shared out among the weights by their variances.
+
+    Softening already damps the step of a logistic sample of weight 1, so there `damping` is below 1.
+    """
+    stiffness = curvatures * load_lanes(work + VARIANCE)
+    gain = constant(_PRIOR) / (spread(1.0) + stiffness * spread(damping))
+    store_lanes(work + PUSH, gain * slopes)
+    store_lanes(work + TIGHTENING, constant(_PRIOR) * curvatures / (spread(1.0) + stiffness))
+    store_lanes(work + GAIN, gain * scales)
+
+
+@inline
+def step(address: int, push: Lanes, tightening: Lanes) -> None:
+    """`push` is the class's times the feature's value, and `tightening` the class's times its square."""
+    certainty = load_lanes(address + _CERTAINTY)
+    share = spread(1.0) - certainty
+    store_lanes(address, load_lanes(address) - share * push)
+    certainty = certainty * constant(_KEPT) + share * share * tightening + spread(1e-20)  # never subnormal
+    store_lanes(address + _CERTAINTY, least(certainty, spread(1 - 1e-7)))
 
 
 @subroutine
-def penalized_step(rule: Record, address: int, gradient: Lanes) -> None:
-    rates = step(address, gradient + spread(rule.l2) * load_lanes(address))
+def penalize(rule: Record, address: int, work: int) -> None:
+    rates = doubt(address) * load_lanes(work + GAIN)
+    store_lanes(address, load_lanes(address) / (spread(1.0) + rates * spread(rule.l2)))
     if rule.l1:
         due_at = address + 8 * rule.l1_due
         store_lanes(due_at, load_lanes(due_at) + rates * spread(rule.l1))
@@ -55,12 +106,18 @@ def penalized_step(rule: Record, address: int, gradient: Lanes) -> None:
 
 @inline
 def step_blend(progress: Record, samples: int) -> None:
-    for lane in range(LANES):
-        gradient = progress.blend_gradient[lane] / samples
-        squares = progress.blend_squares[lane] = (
-            _BLEND_KEPT * progress.blend_squares[lane] + gradient**2 + 1e-12
-        )
-        progress.blend[lane] = max(
-            0.0, progress.blend[lane] - _BLEND_RATE * gradient / math.sqrt(squares + _DAMPING)
-        )
-        progress.blend_gradient[lane] = 0
+    """An online Newton step (Hazan et al., 2007) that slowly forgets. The lanes are too alike for a diagonal."""
+    gradient, spread_of, direction = progress.blend_gradient, progress.blend_spread, progress.blend_direction
+    share, size = 1 / samples, 1.0
+    for i in range(LANES):
+        direction[i] = 0
+        for j in range(LANES):
+            direction[i] += spread_of[i, j] * gradient[j] * share
+        size += direction[i] * gradient[i] * share
+    shrink = 1 / max(size, 1.0)
+    for i in range(LANES):
+        progress.blend[i] -= _BLEND_RATE * direction[i] * shrink
+        gradient[i] = 0
+        for j in range(LANES):
+            spread_of[i, j] = (spread_of[i, j] - direction[i] * direction[j] * shrink) * _BLEND_KEPT
+        spread_of[i, i] += BLEND_PRIOR * (1 - _BLEND_KEPT)

@@ -8,7 +8,7 @@ from streamfit.codec import State, stored_array
 from streamfit.features.cells import Block
 from streamfit.features.table import Table
 from streamfit.jit.lanes import LANES
-from streamfit.learning import auto, loop, scoring
+from streamfit.learning import auto, loop, scoring, updates
 from streamfit.learning.rule import PROGRESS, RECENT_MARGINS, Learning, drift_powers, layout, make_rule
 from streamfit_client.errors import StoredFormatError
 from streamfit_client.spec import ModelSpec
@@ -29,7 +29,8 @@ class Learner:
     def __init__(self, spec: ModelSpec, table: Table, classes: int) -> None:
         self._table = table
         self._progress = np.zeros(1, PROGRESS)
-        self._progress["blend"], self._progress["classes"] = auto.FIRST_BLEND, classes
+        self._progress["classes"], self._progress["softness"], self._progress["noise"] = classes, 1, 1
+        self._progress["blend"], self._progress["blend_spread"] = 1 / LANES, auto.BLEND_PRIOR * np.eye(LANES)
         self._margins = np.zeros(RECENT_MARGINS if spec.loss == "perceptron" else 0)
         self._past_slopes = np.zeros((0, 0))
         self._adopt(spec)
@@ -46,11 +47,7 @@ class Learner:
     def arrays(self) -> Learning:
         if self._arrays is None or self._arrays.rows is not self._table.rows:
             room = self._table.rows.shape[1] // int(self._rule["width"][0])
-            work = (
-                np.zeros((LANES + 2, room)),
-                np.zeros((LANES + 2, room)),
-                np.zeros((room, LANES), np.float32),
-            )
+            work = np.zeros((scoring.PROBABILITIES + 1, room)), np.zeros((room, auto.WORK_FLOATS), np.float32)
             pending = np.zeros(1 + len(self._table.rows) * (self._spec.batch_size > 1), np.uint32)
             rows, kept = self._table.rows, (self._margins, self._past_slopes)
             self._arrays = Learning(self._rule, self._progress, rows, self._powers, *work, pending, *kept)
@@ -66,7 +63,10 @@ class Learner:
 
     def finish_batch(self) -> None:
         if self._progress["in_batch"][0]:
-            loop.finish_batch(self._for_updates(), self._table.arrays)
+            updates.finish_batch(self._for_updates(), self._table.arrays)
+
+    def last_probabilities(self) -> list[float]:
+        return self.arrays.scores[scoring.PROBABILITIES].tolist()  # type: ignore[no-any-return]
 
     def note_slots_moved(self) -> None:
         self._knows_pending = False

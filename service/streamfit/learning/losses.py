@@ -1,4 +1,4 @@
-"""Each loss as its slope, ∂loss/∂score."""
+"""Each loss as its slope, ∂loss/∂score, and the curvature that the default optimizer steps by."""
 
 import math
 
@@ -28,26 +28,39 @@ def slope(rule: Record, score: float, label: float) -> float:
 
 
 @inline
+def curvature(rule: Record, slope: float) -> float:
+    """Where a loss is straight, enough to keep one step from going far past the label."""
+    if rule.loss == Loss.LOGISTIC:
+        return abs(slope) * max(1 - abs(slope), abs(slope) / 4)
+    return 1.0 if rule.loss >= Loss.SQUARED else abs(slope)
+
+
+@inline
 def _violates(rule: Record, margin: float) -> bool:
     return margin <= (1 if rule.loss == Loss.HINGE else 0)
 
 
 @inline
-def class_slopes(rule: Record, scores: np.ndarray, label: int, slopes: np.ndarray) -> None:
-    """For one score per class."""
-    if rule.loss == Loss.LOGISTIC:
-        softmax(scores, slopes)
-        slopes[label] -= 1
-        return
-    slopes[:] = 0
-    rival = best_class(scores, label)
-    if rival >= 0 and _violates(rule, scores[label] - scores[rival]):
-        slopes[label], slopes[rival] = -1, 1
+def to_slopes(rule: Record, scores: np.ndarray, label: float) -> None:
+    """Replaces a sample's scores, one or one per class, by their slopes."""
+    if not rule.multiclass:
+        scores[0] = slope(rule, scores[0], label)
+    elif rule.loss == Loss.LOGISTIC:
+        softmax(scores, scores)
+        scores[int(label)] -= 1
+    else:
+        rival = best_class(scores, int(label))
+        is_violated = rival >= 0 and _violates(rule, scores[int(label)] - scores[rival])
+        scores[:] = 0
+        if is_violated:
+            scores[int(label)], scores[rival] = -1, 1
 
 
 @inline
 def softmax(scores: np.ndarray, probabilities: np.ndarray) -> None:
-    top, total = scores[best_class(scores, -1)], 0.0
+    top, total = -np.inf, 0.0
+    for score in scores:
+        top = max(top, score)
     for index in range(len(scores)):
         probabilities[index] = math.exp(scores[index] - top)
         total += probabilities[index]

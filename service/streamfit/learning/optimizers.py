@@ -1,12 +1,37 @@
 """One step of one weight under each textbook optimizer. `state` holds the weight first, then its other parts."""
 
 import math
+from typing import NamedTuple
 
 from streamfit.jit import Record, inline
 from streamfit.jit.machine import Pointer, clamp
 from streamfit.learning.catch_up import LARGEST, mark_current
 from streamfit.learning.penalties import pay_l1, soft_threshold
 from streamfit.learning.rule import Drift, Optimizer
+
+
+class Plan(NamedTuple):
+    """The parts of a rule that a step reads, by value, so that they stay in registers across a row."""
+
+    l1: float
+    l2: float
+    rate: float
+    momentum: float
+    optimizer: int
+    drift: int
+    total_samples: int
+    squares: int
+    partner: int
+    total: int
+    l1_due: int
+    l1_paid: int
+    stamp: int
+
+
+@inline
+def plan(rule: Record) -> Plan:
+    settings = rule.l1, rule.l2, rule.rate, rule.momentum, rule.optimizer, rule.drift, rule.total_samples
+    return Plan(*settings, rule.squares, rule.partner, rule.total, rule.l1_due, rule.l1_paid, rule.stamp)
 
 
 @inline
@@ -23,7 +48,7 @@ def begin_step(rule: Record, progress: Record) -> float:
 @inline
 def step(
     optimizer: int,
-    rule: Record,
+    rule: Plan,
     progress: Record,
     state: Pointer,
     gradient: float,
@@ -50,7 +75,7 @@ def step(
 
 @inline
 def _sgd(
-    rule: Record, progress: Record, state: Pointer, gradient: float, rate: float, l1: float, l2: float
+    rule: Plan, progress: Record, state: Pointer, gradient: float, rate: float, l1: float, l2: float
 ) -> float:
     weight = state[0] - rate * (gradient + l2 * state[0])
     if l1:
@@ -60,13 +85,13 @@ def _sgd(
 
 
 @inline
-def _momentum(rule: Record, state: Pointer, gradient: float, rate: float) -> float:
+def _momentum(rule: Plan, state: Pointer, gradient: float, rate: float) -> float:
     state[rule.partner] = clamp(rule.momentum * state[rule.partner] - rate * gradient, LARGEST)
     return float(state[0] + state[rule.partner])
 
 
 @inline
-def _adagrad(rule: Record, state: Pointer, gradient: float, rate: float, l1: float) -> float:
+def _adagrad(rule: Plan, state: Pointer, gradient: float, rate: float, l1: float) -> float:
     squares = state[rule.squares] = state[rule.squares] + gradient * gradient
     own_rate = min(rate / (math.sqrt(squares) + 1e-8), LARGEST)
     weight = state[0] - own_rate * gradient
@@ -77,7 +102,7 @@ def _adagrad(rule: Record, state: Pointer, gradient: float, rate: float, l1: flo
 
 
 @inline
-def _ftrl(rule: Record, state: Pointer, gradient: float, l1: float, l2: float) -> float:
+def _ftrl(rule: Plan, state: Pointer, gradient: float, l1: float, l2: float) -> float:
     """FTRL-Proximal (McMahan et al., 2013), with β = 1."""
     before = math.sqrt(state[rule.squares])
     state[rule.squares] += gradient * gradient
@@ -90,7 +115,7 @@ def _ftrl(rule: Record, state: Pointer, gradient: float, l1: float, l2: float) -
 
 @inline
 def _sag(
-    rule: Record, progress: Record, state: Pointer, change: float, rate: float, l1: float, l2: float
+    rule: Plan, progress: Record, state: Pointer, change: float, rate: float, l1: float, l2: float
 ) -> float:
     """`change` is the minibatch's mean of its samples' gradients less their previous ones."""
     previous_mean = state[rule.partner]

@@ -40,13 +40,14 @@ class Drift(IntEnum):
 # The parts of a weight's state. A spec uses a few; each takes one word, or two for four float32 lanes.
 PARTS = (
     "weight",
-    "squares",  # AdaGrad's and FTRL's sum of squared gradients
+    "squares",  # AdaGrad's and FTRL's sum of squared gradients, or the default optimizer's certainty
     "partner",  # the velocity, FTRL's z, or SAG's mean gradient
     "total",  # the sum of past weights, for averaging
     "l1_due",  # the L1 penalty that it could have paid, where each weight has its own rate
     "l1_paid",
     "stamp",  # the step, or the log of the shrinkage, up to which all this is current
     "gradient",  # summed over the open minibatch
+    "tightening",  # the same for the default optimizer's certainty
     "pending",  # whether the open minibatch has this feature
 )
 _NUMBERS = "rate decay momentum l1 l2 huber_delta unit cutoff"
@@ -70,7 +71,10 @@ PROGRESS = np.dtype(
         ("mistakes", "i8"),
         ("squared_radius", "f8"),
         ("blend", "f8", LANES),
-        ("blend_squares", "f8", LANES),
+        ("blend_spread", "f8", (LANES, LANES)),
+        ("blend_direction", "f8", LANES),
+        ("softness", "f8", LANES),
+        ("noise", "f8", LANES + 1),
         ("blend_gradient", "f8", LANES),
     ],
     align=True,
@@ -85,9 +89,8 @@ class Learning(NamedTuple):
     progress: np.ndarray
     rows: np.ndarray  # per slot: for each class, the parts of its weight
     powers: np.ndarray
-    scores: np.ndarray  # per class: each lane's score, then the served one, then the one that is trained
-    slopes: np.ndarray  # per class: each lane's ∂loss/∂score
-    lane_slopes: np.ndarray  # the same as float32, lanes side by side
+    scores: np.ndarray  # for each class; learning.scoring names the rows
+    lane_work: np.ndarray  # for each class; learning.auto names the parts
     pending: np.ndarray  # a count, then the slots in the open minibatch
     margins: np.ndarray
     past_slopes: np.ndarray  # SAG: each sample's last slopes
@@ -134,6 +137,7 @@ def layout(spec: ModelSpec) -> dict[str, slice]:
         "l1_paid": spec.l1 and (has_own_rates or optimizer == "sgd"),
         "stamp": spec.average or _drift(spec) != Drift.NONE,
         "gradient": spec.batch_size > 1,
+        "tightening": spec.batch_size > 1 and optimizer == "auto",
         "pending": spec.batch_size > 1,
     }
     words = LANES // 2 if optimizer == "auto" else 1

@@ -5,14 +5,15 @@ import numpy as np
 from streamfit.features.cells import Block
 from streamfit.features.rows import ACCEPTED, BIAS_SLOT
 from streamfit.jit import Record, inline, kernel
-from streamfit.jit.lanes import LANES, get_lane, load_lanes, spread
+from streamfit.jit.lanes import LANES, Lanes, get_lane, load_lanes, spread, store_lanes
 from streamfit.jit.machine import Pointer, address_of, clamp, doubles_at
-from streamfit.learning.auto import LARGEST_INPUT
+from streamfit.learning import auto
 from streamfit.learning.catch_up import LARGEST, caught_up
 from streamfit.learning.losses import best_class, sigmoid, softmax
 from streamfit.learning.rule import Learning, Loss, Optimizer
 
-SERVED, TRAINED = LANES, LANES + 1  # rows of Learning.scores
+# The rows of Learning.scores, after one for each lane. Updates turn the trained scores into their slopes.
+SERVED, TRAINED, PROBABILITIES = range(LANES, LANES + 3)
 
 
 @inline
@@ -32,8 +33,6 @@ def address_of_state(learning: Learning, slot: int, index: int) -> int:
 def current_weights(learning: Learning, slot: int, index: int) -> tuple[float, float]:
     """The weight that is served, and the one that is trained: they differ under averaging."""
     rule, progress, state = learning.rule[0], learning.progress[0], state_of(learning, slot, index)
-    if rule.stamp < 0:
-        return state[0], state[0]
     # Every step has the bias, so it is never behind, and no penalty may touch it.
     weight, other = (
         (state[0], state[rule.total])
@@ -44,27 +43,59 @@ def current_weights(learning: Learning, slot: int, index: int) -> tuple[float, f
 
 
 @inline
+def work_of(learning: Learning, index: int) -> int:
+    return int(address_of(learning.lane_work) + 4 * auto.WORK_FLOATS * index)
+
+
+@inline
+def lane_value(value: float) -> Lanes:
+    return spread(clamp(value, auto.LARGEST_INPUT))
+
+
+@inline
 def score_row(learning: Learning, slots: np.ndarray, values: np.ndarray, index: int) -> None:
     """Fills one class's column of `learning.scores`."""
-    rule, scores = learning.rule[0], learning.scores
+    rule = learning.rule[0]
     served, trained = 0.0, 0.0
     if rule.optimizer == Optimizer.AUTO:
-        sums = spread(0.0)
-        for at in range(len(slots)):
-            weights = load_lanes(address_of_state(learning, slots[at], index))
-            sums = sums + weights * spread(clamp(values[at], LARGEST_INPUT))
-        for lane in range(LANES):
-            scores[lane, index] = get_lane(sums, lane)
-            served += learning.progress[0].blend[lane] * scores[lane, index]
-        trained = served
+        served = trained = _score_lanes(learning, slots, values, index)
+    elif rule.stamp < 0:
+        served = trained = _dot(
+            address_of_state(learning, 0, index), 8 * learning.rows.shape[1], slots, values
+        )
     else:
         for at in range(len(slots)):
             served_weight, weight = current_weights(learning, slots[at], index)
             served, trained = served + served_weight * values[at], trained + weight * values[at]
-    scores[SERVED, index], scores[TRAINED, index] = (
-        clamp(served * rule.unit, LARGEST),
-        clamp(trained, LARGEST),
+    learning.scores[SERVED, index] = clamp(served * rule.unit, LARGEST)
+    learning.scores[TRAINED, index] = clamp(trained, LARGEST)
+
+
+@inline
+def _dot(first: int, stride: int, slots: np.ndarray, values: np.ndarray) -> float:
+    total = 0.0
+    for at in range(len(slots)):
+        total += doubles_at(first + slots[at] * stride)[0] * values[at]
+    return total
+
+
+@inline
+def _score_lanes(learning: Learning, slots: np.ndarray, values: np.ndarray, index: int) -> float:
+    progress, first, stride = (
+        learning.progress[0],
+        address_of_state(learning, 0, index),
+        8 * learning.rows.shape[1],
     )
+    sums, doubts = spread(0.0), auto.doubt(first) * spread(auto.BIAS_PRIOR - 1)
+    for at in range(len(slots)):
+        address, value = first + slots[at] * stride, lane_value(values[at])
+        sums, doubts = sums + load_lanes(address) * value, doubts + auto.doubt(address) * value * value
+    store_lanes(work_of(learning, index) + auto.SCORE, sums)
+    store_lanes(work_of(learning, index) + auto.VARIANCE, auto.score_variance(doubts))
+    blended = 0.0
+    for lane in range(LANES):
+        blended += progress.blend[lane] * progress.softness[lane] * get_lane(sums, lane)
+    return blended
 
 
 @inline
@@ -94,16 +125,20 @@ def decide(learning: Learning, classes: int, probabilities: np.ndarray) -> tuple
     return 1.0 if scores[0] >= rule.cutoff else 0.0, scores[0]
 
 
+@inline
+def predict_row(learning: Learning, block: Block, row: int, probabilities: np.ndarray) -> tuple[float, float]:
+    start, end, classes = block.row_ends[row], block.row_ends[row + 1], learning.progress[0].classes
+    for index in range(classes):
+        score_row(learning, block.slots[start:end], block.values[start:end], index)
+    return decide(learning, classes, probabilities)
+
+
 @kernel
 def predict_rows(learning: Learning, block: Block, first_row: int, end_row: int, answers: np.ndarray) -> None:
     """Writes each row's prediction, score and probabilities into its row of `answers`."""
-    classes = learning.progress[0].classes
     for row in range(first_row, end_row):
         if block.faults[row] == ACCEPTED:
-            start, end = block.row_ends[row], block.row_ends[row + 1]
-            for index in range(classes):
-                score_row(learning, block.slots[start:end], block.values[start:end], index)
-            answers[row, 0], answers[row, 1] = decide(learning, classes, answers[row, 2:])
+            answers[row, 0], answers[row, 1] = predict_row(learning, block, row, answers[row, 2:])
 
 
 @kernel

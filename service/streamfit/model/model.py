@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 
 from streamfit import codec
@@ -12,9 +11,10 @@ from streamfit.features import names
 from streamfit.features.cells import BLOCK_ROWS, Block, this_thread
 from streamfit.features.featurizer import Featurizer, describe_fault, read_blocks
 from streamfit.features.rows import ACCEPTED
-from streamfit.features.samples import Row, Samples, to_rows
+from streamfit.features.samples import NO_FEATURES, Row, Samples, to_rows
 from streamfit.learning.learner import Learner, table_shape
 from streamfit.learning.loop import LABEL, SAMPLE_ID, WEIGHT
+from streamfit.learning.one import OnePredictor
 from streamfit.learning.scoring import predict_rows
 from streamfit.metrics import Monitor, Outcomes
 from streamfit.model import inspection
@@ -24,10 +24,10 @@ from streamfit.model.differences import differences, patch
 from streamfit_client.errors import InvalidSampleError, StoredFormatError
 from streamfit_client.labels import Label
 from streamfit_client.limits import MAX_CLASSES
+from streamfit_client.samples import ENCODING_ERRORS, pack, unencodable
 from streamfit_client.spec import OFFLINE_OPTIMIZERS, ModelSpec
 
 Run = tuple[Block, int, int, int]  # a block, the index of its first sample, and a range of featurized rows
-_NO_FEATURES = msgspec.Raw(b"\x80")
 
 
 class Model:
@@ -40,12 +40,17 @@ class Model:
         self._classes = Classes(spec)
         self._features = Featurizer(spec, *table_shape(spec, self._classes.scores))
         self._learner = Learner(spec, self._features.slots, self._classes.scores)
+        self._one = OnePredictor(self._features, self._learner)
         self._committed_spec, self._committed_classes = spec, len(self.classes)
         self._committed_metrics: dict[str, np.ndarray] = {}
 
     @property
     def learned(self) -> int:
         return self._learner.learned
+
+    @property
+    def diverged(self) -> str | None:
+        return self._learner.divergence()
 
     @property
     def classes(self) -> list[Label]:
@@ -93,10 +98,16 @@ class Model:
         return self._predict(Batch(samples))
 
     def predict_one(self, features: Any) -> dict[str, Any]:
-        predictions = self.predict(to_rows([{"features": features}]))
-        if predictions.rejections:
-            raise InvalidSampleError(predictions.rejections[0].reason)
-        return answer(self.spec, self.classes, predictions.numbers[0].tolist())
+        try:
+            packed = pack(features)
+        except ENCODING_ERRORS as error:
+            raise unencodable({"features": features}, error) from None
+        numbers = self._one.predict(packed)
+        if not numbers[3]:
+            raise InvalidSampleError(describe_fault(this_thread.block, 0))
+        if self.spec.task == "multiclass":
+            numbers = [*numbers[:2], *self._learner.last_probabilities()]
+        return answer(self.spec, self._classes.names, numbers)
 
     def explain(self, features: Any) -> dict[str, Any]:
         """Each feature's part of the score (multiclass: the predicted class's), and the features never seen."""
@@ -126,7 +137,7 @@ class Model:
     ) -> None:
         """Score earlier answers of `predict_one` into `monitor`, now that their labels are known."""
         batch = Batch(
-            [Row(_NO_FEATURES, label, weight) for label, weight in zip(labels, weights, strict=True)]
+            [Row(NO_FEATURES, label, weight) for label, weight in zip(labels, weights, strict=True)]
         )
         targets = batch.read_targets(self.spec, self._classes)
         numbers = np.array([self._served_numbers(item) for item in served]).reshape(
@@ -161,7 +172,7 @@ class Model:
         return {
             "features": self._features.describe() | {"nonzero": int(np.count_nonzero(weights[1:]))},
             "classes": list(self.classes),
-            "diverged": self._learner.divergence(),
+            "diverged": self.diverged,
             "perceptron": self._learner.margin_report(weights),
         }
 

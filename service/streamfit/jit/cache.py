@@ -1,0 +1,71 @@
+"""Where machine code is kept between runs.
+
+numba's own cache misses an edit to a callee in another file, and starts over when a file moves. So each
+folder here is named by the content of all the sources that its kernels are made of.
+"""
+
+import functools
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding
+import numba
+import platformdirs
+import xxhash
+from numba.core import caching
+
+import streamfit_client.limits
+
+_SOURCE_ROOT = Path(__file__).parents[1]
+_USES = {"learning": ["features"], "jit": ["features", "learning"]}
+
+
+@functools.cache
+def cache_folder(package: str) -> Path:
+    toolchain = numba.__version__, sys.version_info[:2], llvmlite.binding.get_host_cpu_features().flatten()
+    digest = xxhash.xxh3_64(repr(toolchain).encode() + Path(streamfit_client.limits.__file__).read_bytes())
+    for folder in ["jit", package, *_USES.get(package, [])]:
+        for source in sorted((_SOURCE_ROOT / folder).glob("*.py")):
+            digest.update(source.read_bytes())
+    return _cache_root() / f"{package}-{digest.hexdigest()}"
+
+
+@functools.cache
+def _cache_root() -> Path:
+    root = platformdirs.user_cache_path("streamfit") / "kernels"
+    existing = next(folder for folder in [root, *root.parents] if folder.exists())
+    # A read-only home, as in a locked-down container, costs a compilation at each start.
+    return root if os.access(existing, os.W_OK) else Path(tempfile.mkdtemp(prefix="streamfit-"))
+
+
+class _Locator(caching._CacheLocator):  # type: ignore[misc]
+    def __init__(self, function: Any, source: str) -> None:
+        self._package, self._py_file = function.__module__.split(".")[1], source
+
+    @classmethod
+    def from_function(cls, function: Any, source: str) -> "_Locator":
+        return cls(function, source)
+
+    def get_cache_path(self) -> str:
+        return str(cache_folder(self._package))
+
+    def get_source_stamp(self) -> int:
+        return 0
+
+    def get_disambiguator(self) -> str:
+        return "0"
+
+
+class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
+class KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _Storage
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        """Unlike numba's, this does not import the whole compiler first, which takes a third of a second."""
+        return self._load_overload(signature, target_context)
