@@ -12,9 +12,9 @@ from tests.support import RedisServer, wait_until
 
 
 @contextlib.contextmanager
-def serving(redis_url, **tokens):
+def serving(redis_url, **options):
     """A real server on a thread, and a client of it."""
-    server = uvicorn.Server(uvicorn.Config(create_app(redis_url, **tokens), log_config=None, ws="none"))
+    server = uvicorn.Server(uvicorn.Config(create_app(redis_url, **options), log_config=None, ws="none"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
@@ -49,8 +49,8 @@ def start():
     with contextlib.ExitStack() as running:
 
         class Starter:
-            def server(self, redis_url, **tokens):
-                return running.enter_context(serving(redis_url, **tokens))
+            def server(self, redis_url, **options):
+                return running.enter_context(serving(redis_url, **options))
 
             def worker(self, redis_url):
                 running.enter_context(working(redis_url))

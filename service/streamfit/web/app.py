@@ -23,9 +23,11 @@ from streamfit_client.errors import StreamfitError
 _THREADS = 256  # each request with ?wait=true keeps one
 
 
-def create_app(redis_url: str, token: str | None = None, read_token: str | None = None) -> Gate:
-    """The ASGI application."""
-    access, backend = Access(token, read_token), Backend(redis_url)
+def create_app(
+    redis_url: str, token: str | None = None, read_token: str | None = None, replicas: int = 0
+) -> Gate:
+    """The ASGI application. A sample, label or prediction is stored once `replicas` replicas have it."""
+    access, backend = Access(token, read_token), Backend(redis_url, replicas)
     api = _create_api(backend)
     for routes in (models, predict, learn, reports, lifecycle):
         api.include_router(routes.router, responses=schemas.MODEL_ERRORS)

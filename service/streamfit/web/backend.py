@@ -12,10 +12,11 @@ _WRITERS_KEPT = 10_000
 
 
 class Backend:
-    def __init__(self, redis_url: str) -> None:
+    def __init__(self, redis_url: str, replicas: int) -> None:
         self.catalog = Catalog(redis_url)
         self.pool = ReplicaPool(self.catalog)
-        self.writer = functools.lru_cache(_WRITERS_KEPT)(functools.partial(StreamWriter, self.catalog.redis))
+        new_writer = functools.partial(StreamWriter, self.catalog.redis, replicas=replicas)
+        self.writer = functools.lru_cache(_WRITERS_KEPT)(new_writer)
         self.recorders = Recorders(self.writer)
         self.statuses = Statuses(self.catalog, self.pool, self.recorders)
 

@@ -33,13 +33,15 @@ def serve(
     token: str | None = None,
     read_token: str | None = None,
     processes: int = 1,
+    replicas: int = 0,
     on_ready: Callable[[], None] | None = None,
 ) -> None:
     """Answer until SIGINT or SIGTERM. Call it on the main thread."""
     Access(token, read_token).require_safe_on(host)
     _check_redis(redis_url)
+    create = functools.partial(create_app, redis_url, token, read_token, replicas)
     config = uvicorn.Config(
-        functools.partial(_start_process, redis_url, token, read_token, processes > 1),
+        functools.partial(_start_process, create, is_child=processes > 1),
         factory=True,
         workers=processes,
         interface="asgi3",
@@ -90,11 +92,11 @@ def _listen(host: str, port: int) -> socket.socket:
         raise InvalidSettingError(f"can't listen on {host}, port {port}: {cause}") from None
 
 
-def _start_process(redis_url: str, token: str | None, read_token: str | None, is_child: bool) -> Gate:
+def _start_process(create: Callable[[], Gate], is_child: bool) -> Gate:
     if is_child:
         threading.Thread(target=_stop_with_parent, daemon=True).start()
     warm_up()
-    app = create_app(redis_url, token, read_token)
+    app = create()
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()
     return app
