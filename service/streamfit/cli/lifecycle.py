@@ -6,10 +6,9 @@ import gc
 import logging
 import signal
 import socket
-import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import Any
 
 from streamfit.cli.common import safe
 
@@ -45,8 +44,6 @@ def set_on_stop_signals(event: threading.Event) -> None:
 @contextlib.contextmanager
 def loading() -> Iterator[None]:
     """For the imports of a worker or a server."""
-    # Where pandas is installed, pyarrow imports it just to ask whether a list is a Series.
-    sys.modules.setdefault("pandas", cast(Any, None))
     gc.disable()  # what imports create lives for good
     try:
         yield
