@@ -1,6 +1,7 @@
 """The long fault run: `python -m tests.faults`. It then shows that it catches each mutated build."""
 
 import argparse
+import logging
 import sys
 import tempfile
 import time
@@ -42,6 +43,7 @@ def main():
     for kind, count in sorted(faults.items()):
         print(f"{count:5} {kind.replace('_', ' ')}")
     print(f"{summary}: nothing lost or doubled, and every model is bit-identical to an undisturbed run")
+    logging.disable(logging.ERROR)  # From here on, errors are what is hoped for.
     caught = [is_caught(mutation, options.seed) for mutation in MUTATIONS]
     return 0 if all(caught) else 1
 

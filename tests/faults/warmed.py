@@ -20,6 +20,6 @@ def work(url, lease_seconds, overlay):
         streamfit.__path__.insert(0, overlay)
     from streamfit.worker import run_worker
 
-    logging.basicConfig(level=logging.ERROR)
+    logging.basicConfig(level=logging.CRITICAL if overlay else logging.ERROR)
     with contextlib.suppress(UnavailableError):
         run_worker(url, stop, lease_seconds=lease_seconds)

@@ -99,6 +99,7 @@ def test_a_full_redis_refuses_a_new_model_but_lets_one_be_managed(start_redis):
     catalog.redis.config_set("maxmemory", 1)
     with pytest.raises(BacklogFullError, match="out of memory"):
         catalog.create("another", {})
+    assert not catalog.create("m", {})
     catalog.pause("m")
     catalog.control("m", control("tick"))
     assert catalog.facts("m").paused

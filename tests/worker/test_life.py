@@ -1,11 +1,17 @@
+import contextlib
+import json
 import subprocess
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from streamfit.model import Model
+from streamfit.store import blobs
+from streamfit.store.catalog import Catalog
 from streamfit.store.errors import ModelExistsError, NotLearnedError
 from streamfit.store.keys import WORKERS, StoreKeys
-from streamfit_client.errors import StoredFormatError
+from streamfit_client.errors import BacklogFullError, StoredFormatError
 from streamfit_client.stream import StreamWriter
 from tests.store.support import add, control, drained, samples, stored, undisturbed, working
 from tests.support import RedisServer, require_program, wait_until
@@ -83,6 +89,7 @@ def test_importing_over_a_model_keeps_what_it_has_seen(trained, worker, catalog,
     follower = pool.wait("m")
     assert follower.ledger.model.to_bytes() == other.to_bytes()
     assert follower.generation != generation
+    assert not any(name.startswith(b".") for name in redis.hkeys(KEYS.snapshots))
 
 
 def test_deleting_leaves_no_key(trained, worker, catalog, pool, redis):
@@ -121,6 +128,33 @@ def test_damage_stops_the_model_and_a_snapshot_restarts_it(trained, catalog, poo
         assert catalog.facts("m").backlog == 1
         catalog.import_model("m", Model.from_bytes(catalog.read_snapshot("m", "good")), replace=True)
         assert pool.wait("m", timeout=10).ledger.model.learned == 105
+
+
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.data())
+def test_any_change_to_a_stored_value_gives_an_error_or_the_same_model(trained, redis, data):
+    key = data.draw(st.sampled_from([KEYS.meta, KEYS.blobs]))
+    values = [value for _, value in sorted(redis.hgetall(key).items())]
+    index = data.draw(st.integers(0, 99)) % len(values)
+    field, value = sorted(redis.hkeys(key))[index], values[index]
+    start = int(data.draw(st.floats(0, 1)) * len(value))
+    end = start + data.draw(st.sampled_from([0, 1, 8, len(value)]))
+    redis.hset(key, field, value[:start] + data.draw(st.binary(max_size=8)) + value[end:])
+    try:
+        with contextlib.suppress(StoredFormatError):
+            assert stored(redis, "m").model.to_bytes() == trained
+    finally:
+        redis.hset(key, field, value)
+
+
+def test_an_import_that_redis_has_no_room_for_leaves_no_key(start_redis, monkeypatch):
+    monkeypatch.setattr(blobs, "CHUNK_BYTES", 1000)
+    catalog = Catalog(start_redis().url)
+    catalog.redis.config_set("maxmemory", catalog.redis.info()["used_memory"] + 200_000)
+    large = undisturbed({}, [(b"1-0", {b"json": json.dumps(samples(20_000, categories=10**9)).encode()})])
+    with pytest.raises(BacklogFullError):
+        catalog.import_model("m", large.model)
+    assert catalog.redis.keys() == []
 
 
 def test_a_dump_of_redis_restores_the_model_and_its_backlog(trained, redis, redis_url, tmp_path):

@@ -10,6 +10,7 @@ from streamfit.store.keys import StoreKeys
 from streamfit.store.scripts import run_script
 
 CHUNK_BYTES = 4 << 20
+IMPORTED = ".imported-"  # starts the name of a snapshot that only carries a file to the worker
 
 
 def stage_blob(redis: Redis, keys: StoreKeys, label: str, data: bytes, *, when_full: bool = True) -> str:
@@ -22,6 +23,7 @@ def stage_blob(redis: Redis, keys: StoreKeys, label: str, data: bytes, *, when_f
             redis.hset(keys.blobs, field, chunk)
         except OutOfMemoryError:
             if not when_full:
+                redis.hdel(keys.blobs, *(f"{blob}/{staged}" for staged in range(index + 1)))
                 raise
             run_script(redis, "stage", keys.all, field, chunk)
     return blob

@@ -2,13 +2,15 @@
 
 import itertools
 import re
+import secrets
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
+from redis.exceptions import OutOfMemoryError
 
 from streamfit.store import roster, server
-from streamfit.store.blobs import read_snapshot, stage_blob
+from streamfit.store.blobs import IMPORTED, read_snapshot, stage_blob
 from streamfit.store.checkpoints import LAYOUT_VERSION, head_after, read_meta
 from streamfit.store.errors import ModelExistsError, explained, unknown_model
 from streamfit.store.facts import Facts, read_facts
@@ -21,8 +23,6 @@ from streamfit_client.spec import ModelSpec
 if TYPE_CHECKING:
     from streamfit.model import Model
 
-IMPORTED = ".imported"  # no user's snapshot can have this name
-_ROLL_TO_IMPORTED = {"control": msgspec.json.encode({"op": "rollback", "snapshot": IMPORTED})}
 _SOCKET_READ_BYTES = 256 << 10  # each read must win back the GIL from the learning thread
 
 
@@ -85,7 +85,9 @@ class Catalog:
             read_meta(self.redis, keys)
             run_script(self.redis, "replace_damaged", keys.all, head_after(), blob, spec.model_dump_json())
         else:
-            self._append_control(keys, _ROLL_TO_IMPORTED, True, IMPORTED, blob)
+            snapshot = IMPORTED + secrets.token_hex(8)
+            rollback = {"control": msgspec.json.encode({"op": "rollback", "snapshot": snapshot})}
+            self._append_control(keys, rollback, True, snapshot, blob)
 
     @explained()
     def delete(self, name: str) -> None:
@@ -118,9 +120,14 @@ class Catalog:
     def _create(self, keys: StoreKeys, spec: ModelSpec, base_kind: str, base: str) -> list[bytes] | None:
         # On a cluster the list is on another shard. A name listed in vain is tidied up by a worker.
         roster.register(self.redis, keys.name)
+        if None not in (existing := self.redis.hmget(keys.meta, "spec", "first_spec")):
+            return cast(list[bytes], existing)  # also from a full Redis, which would refuse the script
         arguments = LAYOUT_VERSION, spec.model_dump_json(), head_after(), base_kind, base
         try:
             return cast(list[bytes] | None, run_script(self.redis, "create", keys.all, *arguments))
+        except OutOfMemoryError:
+            run_script(self.redis, "abandon", keys.all)
+            raise
         finally:
             roster.reconcile(self.redis, keys.name)
 

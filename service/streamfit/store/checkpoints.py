@@ -1,5 +1,6 @@
 """Reading checkpoints: a base, and the chain of deltas that leads from it to the head."""
 
+import re
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -51,10 +52,12 @@ def read_checkpoint(redis: Redis, keys: StoreKeys) -> Checkpoint:
             return _read_described(redis, keys, meta)
         except BrokenChainError:
             earlier, meta = meta, read_meta(redis, keys)
-            if meta[b"base_head"] == earlier[b"base_head"]:
+            if meta.get(b"base_head") == earlier.get(b"base_head"):
                 raise
-        except KeyError as error:
-            raise StoredFormatError(f"the checkpoint is damaged: it lacks the field {error}") from None
+        except (KeyError, ValueError) as error:
+            raise StoredFormatError(
+                f"the checkpoint is damaged: a field is missing or unreadable: {error}"
+            ) from None
 
 
 def read_meta(redis: Redis, keys: StoreKeys) -> dict[bytes, bytes]:
@@ -85,6 +88,8 @@ def _read_described(redis: Redis, keys: StoreKeys, meta: dict[bytes, bytes]) -> 
     base_kind = meta[b"base_kind"].decode()
     base = b"" if base_kind == "spec" else _require_blob(redis, keys, meta[b"base"])
     place, deltas = Place(meta[b"base_id"], meta[b"base_head"]), []
+    if not re.fullmatch(rb"\d+-\d+", place.log_id):
+        raise ValueError("base_id")
     chain = deltas_after(redis, keys, place)
     while place.head != meta[b"head"]:
         if (step := next(chain, None)) is None:

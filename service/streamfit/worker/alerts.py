@@ -38,7 +38,7 @@ class AlertLog:
         facts = {
             "trend": trend,
             "recent": ledger.set_aside.recent(ledger.offered),
-            "diverged": ledger.model._learner.divergence(),
+            "diverged": ledger.model.diverged,
             "backlog_age": lag,
             "backlog_growth": lag - self._lag if self._lag else -1,  # only its sign counts
         }

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from streamfit.codec import pack
 from streamfit.ledger import Ledger
 from streamfit.restore import take_delta
-from streamfit.store.blobs import read_snapshot
+from streamfit.store.blobs import IMPORTED, read_snapshot
 from streamfit.store.checkpoints import Checkpoint, head_after
 from streamfit.store.lease import INLINE_BYTES, Commit, Lease
 from streamfit.store.reader import Page
@@ -38,6 +38,7 @@ class Committer:
         self._base_bytes = len(checkpoint.base)
         self._log_bytes, self._log_deltas = sum(map(len, checkpoint.deltas)), len(checkpoint.deltas)
         self._entries = self._bytes = 0  # consumed since the last commit
+        self._is_awaited = False  # Nobody waits to see predictions that were merely recorded.
         self._snapshots: dict[str, bytes | None] = {}
         self._writing: Future[None] | None = None
         self._cost = 0.0
@@ -50,6 +51,7 @@ class Committer:
         self._first_at = self._first_at if self._entries else self._latest_at
         self._entries += len(page.entries)
         self._bytes += page.size
+        self._is_awaited = self._is_awaited or any(b"predicted" not in fields for _, fields in page.entries)
 
     def advance(self, is_caught_up: bool) -> float:
         """Commit if it is time. Returns when to ask again; the end of a background write also wakes."""
@@ -82,13 +84,15 @@ class Committer:
         if name in self._snapshots:
             return self._snapshots[name]
         self._settle()
+        if name.startswith(IMPORTED):
+            self.delete(name)
         return read_snapshot(self._lease.redis, self._lease.keys, name)
 
     def _due_at(self, is_caught_up: bool) -> float:
         if self._lease.is_paused and not is_caught_up:
             return math.inf  # On the way to a rollback, nothing that is learned may be served.
         gap = min(max(_LEARNING_PER_COMMIT * self._cost, _SHORTEST_GAP), _LONGEST_GAP)
-        if not is_caught_up:
+        if not (is_caught_up and self._is_awaited):
             return self._first_at + gap
         # A bulk producer's next entry is about to come, and a commit for each would slow it down.
         linger = min(2 * self._cost, _LONGEST_LINGER) if self._bytes > _TRICKLE_BYTES else 0.0
@@ -124,7 +128,7 @@ class Committer:
             snapshots=self._snapshots,
         )
         self._head, self._spec, self._rollbacks, self._snapshots = commit.head, spec, ledger.rollbacks, {}
-        self._entries = self._bytes = 0
+        self._entries, self._bytes, self._is_awaited = 0, 0, False
         return commit
 
     def _needs_base(self) -> bool:

@@ -61,6 +61,7 @@ class Worker:
         self._lanes: dict[str, Lane] = {}
         self._ready: dict[str, None] = {}  # a queue without repeats
         self._timers: dict[str, float] = {}
+        self._quota = 0
         self._share_at = 0.0
 
     def step(self) -> None:
@@ -106,8 +107,9 @@ class Worker:
             self._share_at = 0.0
         elif key == WORKERS.encode():
             self._share_at = 0.0
-        elif not lane and (part == "lease" or (part == "meta" and not self._membership.knows_owner(name))):
+        elif not lane and part == "lease":
             self._membership.forget_owner(name)
+        if not lane and part in ("lease", "meta") and len(self._lanes) < self._quota:
             self._share_at = 0.0
 
     def _give_turn(self, name: str) -> None:
@@ -122,10 +124,11 @@ class Worker:
             self._timers[name] = due
 
     def _share_out(self) -> None:
-        room = self._membership.quota() - len(self._lanes)
-        for name in list(self._lanes)[len(self._lanes) + room :]:
+        self._quota = self._membership.quota()
+        for name in list(self._lanes)[self._quota :]:
             self._drop(name).hand_over()
-        for lease in itertools.islice(self._membership.claim_free(self._lanes), max(room, 0)):
+        room = self._quota - len(self._lanes)
+        for lease in itertools.islice(self._membership.claim_free(self._lanes), room):
             name, background = lease.keys.name, partial(self._write_behind, lease.keys.samples.encode())
             self._lanes[name], self._ready[name] = Lane(self._membership.worker, lease, background), None
             logger.debug("Took model %s", name)

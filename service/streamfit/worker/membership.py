@@ -52,9 +52,6 @@ class Membership:
     def forget_owner(self, name: str) -> None:
         self._owners.pop(name, None)
 
-    def knows_owner(self, name: str) -> bool:
-        return name in self._owners
-
     def quota(self) -> int:
         """An even share. The longest-serving workers take the remainder, so few models ever move."""
         self._workers = roster.live_workers(self._redis)
