@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 p
 	$$p -c '$(IS_RECENT)' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: help install demo test lint bench kernels docs constraints
+.PHONY: help install demo test lint bench faults kernels docs constraints
 
 help: ## list these targets
 	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile | expand -t 18
@@ -25,6 +25,9 @@ lint: .venv/has-dev ## check style, types and the direction of imports
 
 bench: .venv/has-bench ## measure against the peers; ARGS="frames --scale 0.1" picks and shrinks
 	$(BIN)/python -m benchmarks $(ARGS)
+
+faults: .venv/has-test kernels ## kill, freeze and cut off processes at random, for about five minutes
+	$(BIN)/python -m tests.faults $(ARGS)
 
 kernels: install ## compile the learner now, rather than at first use
 	$(BIN)/python -c 'from streamfit.model import warm_up; warm_up()'

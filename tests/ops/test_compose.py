@@ -83,17 +83,27 @@ def is_healthy(service):
     )
 
 
+def wait_until_healthy(service, children):
+    def check():
+        assert all(child.running for child in children)
+        return is_healthy(service)
+
+    wait_until(check, 300, interval=0.2)
+
+
 def test_its_commands_learn_and_predict(tmp_path):
     redis_port, http_port = free_port(), free_port()
     services = local_services(tmp_path, redis_port, http_port)
+    children = []
     with contextlib.ExitStack() as running:
         for stage in (["redis"], ["worker", "server"]):
             for service in map(services.get, stage):
                 assert not is_healthy(service)
                 command = [*STREAMFIT, *service["command"]] if "build" in service else service["command"]
-                running.callback(Child(command, env=clean_environment(**service["environment"])).stop)
+                children.append(Child(command, env=clean_environment(**service["environment"])))
+                running.callback(children[-1].stop)
             for name in stage:
-                wait_until(lambda name=name: is_healthy(services[name]), 300, interval=0.2)
+                wait_until_healthy(services[name], children)
 
         url = f"http://127.0.0.1:{http_port}/v1/models/m"
         assert httpx.put(url, json={}).status_code == 401

@@ -60,8 +60,8 @@ def test_a_restart_keeps_the_model_however_the_service_ended(tmp_path):
 def test_whatever_dies_is_started_again(tmp_path):
     with Service(tmp_path) as service:
         learn(service)
-        for role in ("redis", "worker", "serve"):
-            service.child(role).kill()
+        for child in [service.child(role) for role in ("redis", "worker", "serve")]:
+            child.kill()
         wait_until(lambda: service.log.count("starting it again") == 3)
         wait_until(lambda: progress(service), ignoring=httpx.HTTPError, interval=0.1)
         assert learn(service)["learned"] == 2 * len(SAMPLES)

@@ -107,6 +107,9 @@ def serve(
     processes: Processes = 1,
     token: Token = None,
     read_token: ReadToken = None,
+    replicas: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Acknowledge a write only once N Redis replicas have it.")
+    ] = 0,
     supervisor: SupervisorLink = None,
 ) -> None:
     """Answer HTTP: the API, the dashboard and the metrics.
@@ -132,6 +135,7 @@ def serve(
         token=token,
         read_token=read_token,
         processes=processes,
+        replicas=replicas,
         on_ready=announce,
     )
 
