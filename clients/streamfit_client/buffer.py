@@ -28,7 +28,10 @@ class Sealed:
 
 
 class Buffer:
-    """Single items gather in an open entry, which is sealed when it is large or its turn comes."""
+    """Single items gather in an open entry, which is sealed when it is large or its turn comes.
+
+    Signals are handled between calls, so each change ends with its only call: Ctrl-C can't split it.
+    """
 
     def __init__(self, stamp: Callable[[Entry], Entry]) -> None:
         self.size = 0
@@ -61,22 +64,27 @@ class Buffer:
         if opens:
             self.seal()
             self._open_form, self.opened_at = form, time.monotonic()
-        self._open.append(item)
         self._open_size += size
         self.size += size
+        self._open.append(item)
         return opens
 
     def add_entry(self, form: str, data: bytes | memoryview, rows: int) -> None:
         self.seal()
-        self.size += len(data)
-        self._enqueue(form, data, rows, len(data))
+        sealed = Sealed(self._stamp({form: data}), rows, len(data))
+        self.size += sealed.size
+        self.sealed_count += 1
+        self._sealed.append(sealed)
 
     def seal(self) -> None:
-        if self._open:
-            self._enqueue(
-                self._open_form, _JOINS[self._open_form](self._open), len(self._open), self._open_size
-            )
+        items, form, size = self._open, self._open_form, self._open_size
+        if not items:
+            return
+        sealed = Sealed(self._stamp({form: _JOINS[form](items)}), len(items), size)
+        if self._open is items:  # Otherwise a signal handler has flushed them meanwhile.
             self._open, self._open_form, self._open_size = [], "", 0
+            self.sealed_count += 1
+            self._sealed.append(sealed)
 
     def oldest(self) -> list[Sealed]:
         """As many of the oldest sealed entries as one write should carry."""
@@ -93,7 +101,3 @@ class Buffer:
     def clear(self) -> None:
         self.seal()
         self.remove(list(self._sealed))
-
-    def _enqueue(self, form: str, data: bytes | memoryview, rows: int, size: int) -> None:
-        self._sealed.append(Sealed(self._stamp({form: data}), rows, size))
-        self.sealed_count += 1

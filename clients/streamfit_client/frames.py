@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ import pyarrow as pa
 from streamfit_client.errors import InvalidSampleError
 from streamfit_client.samples import SAMPLE_KEYS
 
-# Arrow keeps a column of these Python types as it is. Any mixture it would coerce or refuse.
-_UNIFORM_TYPES: tuple[set[type], ...] = ({str}, {int}, {float}, {bool}, set())
+# Arrow keeps a column of one of these types as it is. Any mixture it would coerce or refuse.
+_EXACT_TYPES = (str, int, float, bool, date)
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, UnicodeError)
 _ROWS_AT_ONCE = 4096
 
@@ -70,6 +71,10 @@ def _by_name(names: Any, columns: list[Column]) -> dict[str, Column]:
     names = [str(name) for name in names]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InvalidSampleError(f"more than one column is named {repeated[0]!r}")
+    for name, column in zip(names, columns, strict=True):
+        kind = getattr(column, "type", None)
+        if isinstance(getattr(kind, "value_type", kind), pa.BaseExtensionType):
+            raise InvalidSampleError(f"column {name!r} is of type {kind}: convert it to strings or numbers")
     return dict(zip(names, columns, strict=True))
 
 
@@ -140,7 +145,7 @@ def _is_uniform(values: Any) -> bool:
         types.remove(float)  # NaN only marks the missing ones.
     if types == {list}:
         return all(type(item) is str for value in values if type(value) is list for item in value)
-    return types in _UNIFORM_TYPES
+    return len(types) <= 1 and all(kind in _EXACT_TYPES or issubclass(kind, np.generic) for kind in types)
 
 
 def _extra(key: str, values: Any, features: Any, rows: int) -> Column:
@@ -152,7 +157,11 @@ def _extra(key: str, values: Any, features: Any, rows: int) -> Column:
     shape = getattr(values, "shape", (len(values),))
     if shape not in ((rows,), (rows, 1)):
         raise InvalidSampleError(f"{rows} rows need {rows} of {key}, not the shape {shape}")
-    return to_column(np.asarray(values).reshape(-1) if len(shape) == 2 else values)
+    column = to_column(np.asarray(values).reshape(-1) if len(shape) == 2 else values)
+    if key != "id" and isinstance(column, list) and set(map(type, column)) == {int, float}:
+        with suppress(*_CONVERSION_ERRORS):  # As a label or a weight, 3 is 3.0.
+            return pa.array(column)
+    return column
 
 
 def _struct(columns: dict[str, Column], rows: int) -> Any:

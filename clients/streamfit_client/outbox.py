@@ -41,7 +41,7 @@ class Outbox:
 
     def start_empty(self) -> None:
         """Also run in a forked child: what was buffered is the parent's to send."""
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A signal handler may flush in the middle of a send.
         self._work, self._progress = threading.Condition(self._lock), threading.Condition(self._lock)
         self._buffer = Buffer(self._stream.stamp)
         self._running = self._abandoned = self._blocked = self._is_reported = False

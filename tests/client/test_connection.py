@@ -5,19 +5,14 @@ from redis import Redis, exceptions
 
 from streamfit_client import InvalidSettingError, Producer, RedisRefusedError
 from streamfit_client.connection import connect, is_transient, redact
-from streamfit_client.testing import fake_model, sent_samples
+from streamfit_client.testing import fake_model
+from tests.client.streams import STREAM, numbers
 from tests.support import free_port, require_program, wait_until
-
-STREAM = "streamfit:{clicks}:samples"
 
 
 def send(producer, n):
     producer.send({"n": n}, 1)
     producer.flush()
-
-
-def numbers(redis):
-    return [sample["features"]["n"] for sample in sent_samples(redis, "clicks")]
 
 
 @pytest.mark.parametrize(

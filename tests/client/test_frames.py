@@ -87,6 +87,11 @@ def test_labels_in_any_container(data, labels):
     assert [sample["label"] for sample in sent(data, labels)] == LABELS
 
 
+@pytest.mark.parametrize("labels", [[0, 1.5, 0], list(np.array([0, 1, 0])), list(np.array(["a", "b", "a"]))])
+def test_labels_in_a_plain_list_keep_a_matrix_in_arrow(labels):
+    assert to_samples(MATRIX, labels)["label"].to_pylist() == labels
+
+
 def test_whole_samples():
     assert list(to_samples([{"features": {"a": 1}}, {"features": 3}])) == [
         {"features": {"a": 1}},
@@ -172,6 +177,7 @@ def test_no_value_of_a_mixed_column_changes(cells):
         ({"a": 1}, [1], {}, "not a dict"),
         ("data.csv", None, {}, "not a str"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), [1], {}, "more than one column is named 'a'"),
+        (pd.DataFrame({"age": pd.cut([5], [0, 9])}), [1], {}, "column 'age' is of type"),
         (pd.DataFrame({"a": [object()]}), [1], {}, "row 0: feature 'a'"),
     ],
 )

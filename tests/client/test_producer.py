@@ -21,13 +21,8 @@ from streamfit_client import (
 )
 from streamfit_client.buffer import Buffer
 from streamfit_client.testing import fake_model, sent_labels, sent_samples
+from tests.client.streams import STREAM, numbers
 from tests.support import wait_until
-
-STREAM = "streamfit:{clicks}:samples"
-
-
-def numbers(redis):
-    return [sample["features"]["n"] for sample in sent_samples(redis, "clicks")]
 
 
 def test_a_sample_is_written_without_a_flush(clicks, redis):

@@ -17,13 +17,8 @@ from streamfit_client import (
 from streamfit_client.connection import connect
 from streamfit_client.stream import StreamWriter
 from streamfit_client.testing import fake_model, sent_samples
+from tests.client.streams import STREAM, numbers
 from tests.support import free_port, wait_until
-
-STREAM = "streamfit:{clicks}:samples"
-
-
-def numbers(redis):
-    return [sample["features"]["n"] for sample in sent_samples(redis, "clicks")]
 
 
 def run_script(script, url):
@@ -179,6 +174,25 @@ atexit.register(producer.send, {"n": "at exit"}, 1)
     assert result.returncode == 0, result.stderr
     assert sorted(numbers(redis)) == ["at exit", "child", "never flushed", "parent"]
     assert len({fields[b"producer"] for _, fields in redis.xrange(STREAM)}) == 2
+
+
+def test_a_signal_handler_may_flush_in_the_middle_of_a_send(clicks, redis):
+    script = """
+import signal
+
+def flush(*_):
+    producer.flush()
+    signal.setitimer(signal.ITIMER_REAL, 0.0003)
+
+with Producer(url, "clicks") as producer:
+    signal.signal(signal.SIGALRM, flush)
+    flush()
+    for n in range(10_000):
+        producer.send({"n": n}, 1)
+    signal.signal(signal.SIGALRM, signal.SIG_IGN)
+"""
+    assert run_script(script, clicks).stderr == ""
+    assert numbers(redis) == list(range(10_000))
 
 
 def test_what_cannot_be_sent_at_exit_is_reported(clicks, redis):
