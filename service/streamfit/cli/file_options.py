@@ -132,7 +132,7 @@ def comma_parted(values: list[str] | None) -> list[str]:
 def grouped(function: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of each parameter that is a dataclass, and pass them on as that dataclass."""
     signature = inspect.signature(function)
-    groups = {
+    groups: dict[str, Any] = {
         name: p.annotation
         for name, p in signature.parameters.items()
         if dataclasses.is_dataclass(p.annotation)

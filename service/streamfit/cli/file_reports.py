@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from streamfit.cli.common import ExitCode, say
-from streamfit.files.options import listed
+from streamfit.files.options import FileError, listed
 from streamfit.files.spreadsheet import as_cell
 
 if TYPE_CHECKING:
@@ -48,7 +48,9 @@ def describe(dataset: "Dataset") -> None:
 class BadRows:
     """Shows the first on standard error, and lists them all in a file if there is one."""
 
-    def __init__(self, path: Path | None = None, where: str = "line") -> None:
+    def __init__(self, path: Path | None = None, where: str = "line", *, beside: str = "-") -> None:
+        if path and path.resolve() == Path(beside).resolve():
+            raise FileError(f"{path} is the input, and would be overwritten")
         self.count = 0
         self._path, self._where = path, where
         self._write("w", [("line", "reason")])

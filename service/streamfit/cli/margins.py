@@ -41,7 +41,8 @@ def margins(
     Numbers count as they are, and each category as a feature that is 0 or 1.
     """
     from streamfit.files.dataset import Dataset
-    from streamfit.offline.margins import RAW_PERCEPTRON, analyse
+    from streamfit.offline.margins import analyse
+    from streamfit.offline.perceptron import RAW_PERCEPTRON
 
     if plot:
         from streamfit.offline import plots
@@ -53,7 +54,7 @@ def margins(
     with progress("Solving") as advance:
         result = analyse(dataset, target_margin, epochs, lambda rows, _: advance(rows, None))
     BadRows().add(result.bad_rows)
-    summary = result.summary() | ({"points": result.per_point()} if per_point else {})
+    summary: dict[str, Any] = result.summary() | ({"points": result.per_point()} if per_point else {})
     (show_json if as_json else _show_summary)(summary)
     if plot:
         plots.plot_margins(result, plot)

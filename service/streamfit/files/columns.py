@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -64,11 +65,7 @@ class Column:
         if self.kind == "numeric":
             self._settle_numbers(cells)
         elif self.kind == "datetime":
-            self._order = self._order or dates.evident_order(cells)
-            if self._order is None and (unclear := next(filter(dates.needs_order, cells), None)):
-                self._ask(
-                    unclear, "may have the day or the month first; pass --dates day-first or month-first"
-                )
+            self._order = dates.order_of(self.name, cells, self._order)
         elif not self._role and (
             role := self.kind if self.kind == "categorical" else kinds.role_to_pin(cells)
         ):
@@ -80,12 +77,7 @@ class Column:
         self._mark = self._mark or numbers.evident_mark(cells) or self._file_mark
         unclear = next((cell for cell in cells if "," in cell and len(numbers.readings(cell)) > 1), None)
         if unclear and self._mark is None:
-            self._ask(
-                unclear, "has a comma that may mark decimals or thousands; pass --decimal comma or point"
-            )
-
-    def _ask(self, cell: str, doubt: str) -> None:
-        raise FileError(f"column {self.name!r}: {cell!r} {doubt}")
+            raise FileError(f"column {self.name!r}: {unclear!r} {numbers.COMMA_DOUBT}")
 
     def _plain_numbers(self, cells: pa.Array) -> pa.Array | None:
         """Arrow's own conversion, if it takes every cell."""
@@ -118,12 +110,7 @@ class Column:
         for iso in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
             if _cast(cells[:16], iso) is not None and _cast(cells, iso) is not None:
                 return cells
-        return self._by_value(cells, self._read_date, faults, pa.string())
-
-    def _read_date(self, cell: str) -> str | None:
-        if self._role and numbers.readings(cell):
-            return cell  # a declared date-time may be a Unix time
-        return None if numbers.is_missing(cell) else dates.read_date(cell, self._order)
+        return self._by_value(cells, partial(dates.read_cell, order=self._order), faults, pa.string())
 
     def _by_value(self, cells: pa.Array, read: Callable[[str], Any], faults: Faults, to: Any) -> pa.Array:
         encoded = cells.dictionary_encode()
@@ -142,11 +129,11 @@ class Column:
 
 
 def judged_cells(cells: pa.Array) -> list[str]:
-    """The first value, others from all over the chunk, and one with leading zeros if there is any."""
+    """The first value, others from all over the chunk, and a few with leading zeros if there are any."""
     present = _without_missing(pc.utf8_trim_whitespace(cells)).drop_null()
     picked = present[:: max(1, len(present) // _JUDGED_CELLS)].to_pylist()
     if any(cell.isdigit() for cell in picked):
-        picked += present.filter(pc.match_substring_regex(present, r"^(0\d+|\d{16,})$"))[:1].to_pylist()
+        picked += present.filter(pc.match_substring_regex(present, r"^(0\d+|\d{16,})$"))[:3].to_pylist()
     return [cell for cell in picked if not numbers.is_missing(cell)]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from streamfit.files.survey import LabelSurvey
 from streamfit_client.errors import InvalidSampleError
 from streamfit_client.spec import ROLES, ModelSpec
 
-Data = str | PathLike[str] | pa.Table | list[dict[str, Any]]
+Data: TypeAlias = str | PathLike[str] | pa.Table | list[dict[str, Any]]
 
 SORTED_WARNING = (
     "the rows are sorted by label, which flatters the running error and skews the model towards the last "

@@ -1,11 +1,13 @@
 """Dates and times in their usual spellings, rewritten in ISO 8601."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from streamfit.files.options import DateOrder
+from streamfit.files.numbers import is_missing
+from streamfit.files.options import DateOrder, FileError
 
+_ORDER_DOUBT = "may have the day or the month first; pass --dates day-first or month-first"
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:size]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for size in (3, 4, 9)}
 _TIME = (
@@ -31,8 +33,20 @@ def date_parts(cell: str) -> dict[str, str] | None:
     return None if parts and parts.get("month", "").isalpha() and parts["month"] not in _MONTHS else parts
 
 
-def needs_order(cell: str) -> bool:
-    return "left" in (date_parts(cell) or ())
+def order_of(name: str, cells: Sequence[str], given: DateOrder | None) -> DateOrder | None:
+    """None if the column's spelling needs none."""
+    order = given or evident_order(cells)
+    unclear = next((cell for cell in cells if "left" in (date_parts(cell) or ())), None)
+    if unclear and order is None:
+        raise FileError(f"column {name!r}: {unclear!r} {_ORDER_DOUBT}")
+    return order
+
+
+def read_cell(cell: str, order: DateOrder | None) -> str | None:
+    """A long number passes, as a Unix time."""
+    if re.fullmatch(r"[0-9]{8,}(\.[0-9]*)?", cell):
+        return cell
+    return None if is_missing(cell) else read_date(cell, order)
 
 
 def evident_order(cells: Iterable[str]) -> DateOrder | None:
@@ -50,7 +64,7 @@ def read_date(cell: str, order: DateOrder | None) -> str:
     if "left" in parts:
         order = order or evident_order([cell])
         if order is None and int(parts["left"]) != int(parts["right"]):
-            raise ValueError("may have the day or the month first; pass --dates day-first or month-first")
+            raise ValueError(_ORDER_DOUBT)
         sides = ("left", "right") if order == "day-first" else ("right", "left")
         parts["day"], parts["month"] = (parts[side] for side in sides)
     year = int(parts["year"])

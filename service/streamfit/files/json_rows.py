@@ -2,15 +2,16 @@
 
 import json
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 from pydantic_core import from_json
 
-from streamfit.files import numbers
+from streamfit.files import dates, numbers
 from streamfit.files.chunks import Faults, label_array, make_chunk
 from streamfit.files.options import FileError, Reading, find_column, no_such_column
 from streamfit.files.source import MAX_LINE_BYTES, Block
@@ -98,7 +99,10 @@ def _parse_values(texts: Iterable[str]) -> Iterator[Parsed]:
 class _Samples:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._numeric = {name for name, role in reading.roles.items() if role == "numeric"}
+        self._read_number = partial(numbers.read_number, mark=reading.options.decimal)
+        self._readers: dict[str, Callable[[str], Any]] = {  # for the strings of these features
+            name: self._read_number for name, role in reading.roles.items() if role == "numeric"
+        }
         self._is_judged = False
 
     def chunk(self, rows: Parsed) -> pa.Table:
@@ -119,7 +123,7 @@ class _Samples:
         )
 
     def _judge(self, rows: list[dict[str, Any]]) -> None:
-        """Find the label's key, and the features that hold numbers even if their first value doesn't."""
+        """Find the label's key, and the features that hold numbers or dates even if their first value doesn't."""
         reading, keys = self._reading, list(dict.fromkeys(key for row in rows for key in row))
         if not rows:
             return
@@ -128,14 +132,19 @@ class _Samples:
             reading.label_column = keys[label]
         elif reading.needs_label:
             raise FileError(f"{no_such_column(reading.label, keys)}; name the label's key with --label")
-        seen: dict[str, Counter[str]] = {}
+        seen = defaultdict(list)
         for features, _, _ in (self._parts(dict(row)) for row in rows):
             for name, value in features.items() if isinstance(features, dict) else ():
                 if value is not None and not (isinstance(value, str) and numbers.is_missing(value)):
-                    seen.setdefault(name, Counter())[_KINDS.get(type(value), "datetime")] += 1
-        for name, kinds in seen.items():
-            reading.kinds[name] = reading.roles.get(name) or kinds.most_common(1)[0][0]
-        self._numeric |= {name for name, kind in reading.kinds.items() if kind == "numeric"}
+                    seen[name].append(value)
+        for name, values in seen.items():
+            kind = reading.roles.get(name) or Counter(map(_kind_of, values)).most_common(1)[0][0]
+            reading.kinds[name] = kind
+            if kind == "numeric":
+                self._readers[name] = self._read_number
+            elif kind == "datetime":
+                order = dates.order_of(name, [x for x in values if isinstance(x, str)], reading.options.dates)
+                self._readers[name] = partial(dates.read_cell, order=order)
 
     def _parts(self, row: dict[str, Any]) -> tuple[Any, Any, Any]:
         key, weight_key = self._reading.label_column, self._reading.options.weight
@@ -152,17 +161,20 @@ class _Samples:
         features, label, weight = self._parts(row)
         if isinstance(label, dict | list) or (isinstance(label, int) and abs(label) > 2**53):
             raise ValueError("the label must be a string, a boolean or a number that a float holds")
-        if isinstance(features, dict):
-            for name in [
-                name for name, value in features.items() if type(value) is str and name in self._numeric
-            ]:
-                features[name] = self._number(name, features[name])
+        if isinstance(features, dict) and str in map(type, features.values()):
+            for name in [name for name in features if name in self._readers and type(features[name]) is str]:
+                features[name] = self._converted(name, features[name])
         if isinstance(label, str):
             label.encode()  # half a surrogate pair is no text
         return msgspec.msgpack.encode(features), label, None if weight is None else sample_weight(weight)
 
-    def _number(self, name: str, text: str) -> float | None:
+    def _converted(self, name: str, text: str) -> Any:
         try:
-            return numbers.read_number(text, self._reading.options.decimal)
+            return self._readers[name](text.strip())
         except ValueError as error:
             raise ValueError(f"feature {name!r}: {text[:60]!r} {error}") from None
+
+
+def _kind_of(value: Any) -> str:
+    is_date = isinstance(value, str) and dates.date_parts(value)
+    return "datetime" if is_date else _KINDS.get(type(value), "datetime")

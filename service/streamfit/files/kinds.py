@@ -28,7 +28,7 @@ def kind_of(name: str, cells: Sequence[str]) -> str:
 
 def _kind_of_digits(name: str, numbers: Counter[str], others: Counter[str]) -> str:
     are_whole = all(cell.isdigit() for cell in numbers)
-    if are_whole and any(map(is_code, numbers)):
+    if are_whole and _are_codes(numbers):
         return "categorical"
     if others.total() <= max(1, _DIRTY_SHARE * (numbers.total() + others.total())):
         return "numeric"
@@ -40,6 +40,15 @@ def _kind_of_digits(name: str, numbers: Counter[str], others: Counter[str]) -> s
         f"column {name!r} mixes numbers such as {next(iter(numbers))!r} with many values such as "
         f"{others.most_common(1)[0][0][:40]!r}; pass --numeric or --categorical with its name"
     )
+
+
+def _are_codes(numbers: Counter[str]) -> bool:
+    """One padded cell among many numbers of all lengths is a dirty cell, and not a sign of codes."""
+    codes = [cell for cell in numbers if is_code(cell)]
+    if len(codes) != 1 or numbers[codes[0]] > 2 or numbers.total() < 50:
+        return bool(codes)
+    as_long = sum(count for cell, count in numbers.items() if len(cell) == len(codes[0]))
+    return as_long >= (1 - _DIRTY_SHARE) * numbers.total()
 
 
 def shared_unit(cells: Sequence[str]) -> str:

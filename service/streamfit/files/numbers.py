@@ -8,15 +8,18 @@ from collections.abc import Iterable
 from streamfit.files.options import DecimalMark
 
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "?", "-", "\\n"})
+COMMA_DOUBT = "has a comma that may mark decimals or thousands; pass --decimal comma or point"
 
+_PLAIN = re.compile(r"-?[0-9]+(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")  # three decimals could be thousands
 _SYMBOLS = "$€£¥₹% "
 _GROUPING = {"point": ",' ", "comma": ".' "}
-_SPELLINGS: dict[DecimalMark, re.Pattern[str]] = {
+_SIGNS: dict[DecimalMark, str] = {"point": r"\.", "comma": ","}
+_SPELLINGS = {
     mark: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{_GROUPING[mark]}]\d{{3}})+)(?:{sign}\d*)?|{sign}\d+)(?:[eE][-+]?\d+)?",
         re.ASCII,
     )
-    for mark, sign in (("point", r"\."), ("comma", ","))
+    for mark, sign in _SIGNS.items()
 }
 _TO_PLAIN = {
     "point": str.maketrans("", "", _GROUPING["point"]),
@@ -30,6 +33,8 @@ def is_missing(cell: str) -> bool:
 
 def readings(cell: str) -> dict[DecimalMark, float]:
     """The cell's value under each decimal mark that makes sense of it."""
+    if _PLAIN.fullmatch(cell):
+        return {"point": float(cell)} if "." in cell else dict.fromkeys(_SPELLINGS, float(cell))
     text = _signed(unicodedata.normalize("NFKC", cell).replace("−", "-").strip(_SYMBOLS))
     return {
         mark: float(text.translate(_TO_PLAIN[mark]))
@@ -55,7 +60,7 @@ def read_number(cell: str, mark: DecimalMark | None) -> float | None:
     if not values:
         raise ValueError("is not a number")
     if mark is None and "," in cell and len(set(values.values())) > 1:
-        raise ValueError("has a comma that may mark decimals or thousands; pass --decimal comma or point")
+        raise ValueError(COMMA_DOUBT)
     if mark is not None and mark not in values:
         raise ValueError(f"is not a number with a decimal {mark}, as the others are")
     value = values[mark] if mark else next(iter(values.values()))
@@ -67,7 +72,9 @@ def read_number(cell: str, mark: DecimalMark | None) -> float | None:
 def evident_mark(cells: Iterable[str]) -> DecimalMark | None:
     """The decimal mark of most of the cells that only one mark makes sense of."""
     votes = [next(iter(values)) for values in map(readings, cells) if len(values) == 1]
-    return max(("point", "comma"), key=votes.count) if votes else None
+    if not votes:
+        return None
+    return "comma" if 2 * votes.count("comma") > len(votes) else "point"
 
 
 def is_code(cell: str) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from streamfit.files import delimited, json_rows, sparse_text, typed
 from streamfit.files.options import FileError, Format, Reading
-from streamfit.files.source import Source, blocks, texts
+from streamfit.files.source import Source, as_utf8, blocks
 
 _SUFFIXES: dict[str, Format] = {
     ".csv": "csv",
@@ -52,17 +52,20 @@ def _read(source: Source, reading: Reading) -> Iterator[pa.Table]:
         raise FileError(f"it is {other}")
     if reading.options.format == "parquet" or head.startswith(b"PAR1\x15"):
         return _read_parquet(source, pieces, reading)
-    decoded = texts(pieces, reading.options.encoding)
-    start = ""
-    for text in decoded:
-        start += text
-        if "\n" in start.lstrip() or len(start) > 1 << 16:
+    decoded = as_utf8(pieces, reading.options.encoding)
+    start = b""
+    for data in decoded:
+        start += data
+        if b"\n" in start.lstrip() or len(start) > 1 << 16:
             break
-    if "\0" in start[:4]:
+    if b"\0" in start[:4]:
         raise FileError("it is not UTF-8 text; if it is UTF-16, pass --encoding utf-16-le or utf-16-be")
-    form, decoded = reading.options.format or _format_of(source, start[: 1 << 20]), chain([start], decoded)
+    form, decoded = (
+        reading.options.format or _format_of(source, start[: 1 << 20].decode(errors="ignore")),
+        chain([start], decoded),
+    )
     if form == "json":
-        return json_rows.read_json_array(decoded, reading)
+        return json_rows.read_json_array(map(bytes.decode, decoded), reading)
     read = {
         "csv": delimited.read_delimited,
         "jsonl": json_rows.read_json_lines,

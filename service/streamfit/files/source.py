@@ -17,7 +17,7 @@ from streamfit.files.ahead import ReadAhead
 from streamfit.files.options import FileError
 from streamfit_client.limits import MAX_ENTRY_BYTES
 
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 4 << 20
 MAX_LINE_BYTES = MAX_ENTRY_BYTES // 4
 # How long a pipe's first bytes wait for more. The first block waits longest: it sets the columns' kinds.
 _FIRST_PATIENCE, _PATIENCE = 0.5, 0.05
@@ -56,6 +56,8 @@ class Source:
     def pieces(self) -> Iterator[bytes]:
         """The decompressed bytes. A pipe gives what it has so far, rather than wait for a full block."""
         self.bytes_read = 0
+        # Once glibc has freed one large buffer it reuses smaller ones, rather than fault in new pages for each.
+        bytes(7 * BLOCK_BYTES)
         return self._read() if self.size is not None else self._gathered()
 
     def _gathered(self) -> Iterator[bytes]:
@@ -82,20 +84,21 @@ class Source:
             raise FileError(f"can't read it: {error.strerror}") from None
 
 
-def texts(pieces: Iterable[bytes], encoding: str) -> Iterator[str]:
-    """Decoded, with no byte-order mark and with every line ending as a line feed."""
+def as_utf8(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    """Whole characters, with no byte-order mark and with every line ending as a line feed."""
     try:
         b"a".decode(encoding, "ignore")
-        name = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"
     except LookupError:
         raise FileError(f"--encoding {encoding!r} is not a text encoding") from None
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(name)(), translate=True)
-    line = 1
+    characters = codecs.getincrementaldecoder("utf-8-sig" if is_utf8 else encoding)()
+    decoder, line = io.IncrementalNewlineDecoder(characters, translate=True), 1
     try:
         for piece in pieces:
-            yield decoder.decode(piece)
-            line += count_lines(piece)
-        yield decoder.decode(b"", final=True)
+            is_plain = is_utf8 and decoder.getstate() == (b"", 0) and b"\r" not in piece and piece.isascii()
+            yield (data := piece if is_plain else decoder.decode(piece).encode())
+            line += count_lines(data)
+        yield decoder.decode(b"", final=True).encode()
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += error.object.count(b"\n", 0, error.start)
@@ -105,12 +108,10 @@ def texts(pieces: Iterable[bytes], encoding: str) -> Iterator[str]:
         ) from None
 
 
-def blocks(pieces: Iterable[str]) -> Iterator[Block]:
+def blocks(pieces: Iterable[bytes]) -> Iterator[Block]:
     rest, line = b"", 1
-    for text in pieces:
-        data = text.encode()
-        end = data.rfind(b"\n") + 1
-        if end:
+    for data in pieces:
+        if end := data.rfind(b"\n") + 1:
             whole, rest = b"".join((rest, memoryview(data)[:end])), data[end:]
             count = count_lines(whole)
             yield Block(whole, line, count)

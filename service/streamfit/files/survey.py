@@ -1,6 +1,8 @@
 """What a file's labels say: which task they suit, and whether the rows are sorted by them."""
 
-from collections import Counter
+import difflib
+import unicodedata
+from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import Any
 
@@ -21,7 +23,7 @@ class LabelSurvey:
     def __init__(self) -> None:
         self.rows = 0
         self.counts: Counter[str] = Counter()  # by class key, until there are too many to be classes
-        self._spellings: dict[str, Label] = {}
+        self._spellings: dict[str, Counter[Label]] = defaultdict(Counter)
         self._rises = self._falls = 0
         self._last: Any = None
 
@@ -35,7 +37,7 @@ class LabelSurvey:
                 with suppress(InvalidSampleError):
                     key = class_key(entry["values"])
                     self.counts[key] += entry["counts"]
-                    self._spellings.setdefault(key, entry["values"])
+                    self._spellings[key][_trimmed(entry["values"])] += entry["counts"]
         if pa.types.is_boolean(labels.type):
             labels = labels.cast(pa.int8())
         self._rises += pc.sum(pc.less(labels[:-1], labels[1:]), min_count=0).as_py()
@@ -66,7 +68,7 @@ class LabelSurvey:
         numbers = {key: value for key in self.counts if (value := _as_number(key)) is not None}
         stock = [key for key in self.counts if _is_stock(key)]
         are_numbers = self._covers(numbers)
-        classes = list(numbers) if are_numbers else stock if self._covers(stock) else list(self.counts)
+        classes = list(numbers) if are_numbers else stock if self._covers(stock) else self._without_typos()
         if set(classes) <= set(stock) and not {"0", "-1"} <= set(classes):
             return "binary"
         is_known = is_complete or self.rows >= 1000
@@ -94,7 +96,15 @@ class LabelSurvey:
             raise FileError(f"--positive {positive!r} is not one of the labels {listed(common)}")
         if positive is not None and class_key(positive) == common[0]:
             common.reverse()
-        return [self._spellings[key] for key in common]
+        return [self._spellings[key].most_common(1)[0][0] for key in common]
+
+    def _without_typos(self) -> list[str]:
+        """Two classes stay two if the few other labels are misspellings of them, which are then bad rows."""
+        common = [key for key, _ in self.counts.most_common(2)]
+        spellings = [unicodedata.normalize("NFKC", key) for key in common]
+        others = (unicodedata.normalize("NFKC", key) for key in self.counts if key not in common)
+        are_typos = all(difflib.get_close_matches(key, spellings, cutoff=0.75) for key in others)
+        return common if are_typos and self._covers(common) else list(self.counts)
 
     def _covers(self, keys: Any) -> bool:
         """All labels but a few dirty ones. A word that recurs is a class, not dirt."""
@@ -102,6 +112,10 @@ class LabelSurvey:
         total = self.counts.total()
         is_few = others.total() <= max(1, (1 - _CLEAN_SHARE) * total) and others.total() < total / 2
         return is_few and max(others.values(), default=0) <= max(1, total // 100)
+
+
+def _trimmed(label: Label) -> Label:
+    return label.strip() if isinstance(label, str) else label
 
 
 def _as_number(key: str) -> float | None:

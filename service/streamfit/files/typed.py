@@ -57,7 +57,7 @@ def read_batches(batches: Iterable[pa.RecordBatch], reading: Reading) -> Iterato
             raise FileError(f"the label's column holds {labels.type}, not numbers, strings or booleans")
         lines = np.arange(len(batch)) + first_row
         first_row += len(batch)
-        yield from split(make_chunk(features, lines, {}, label=labels, weight=weights), 2 * BLOCK_BYTES)
+        yield from split(make_chunk(features, lines, {}, label=labels, weight=weights), BLOCK_BYTES * 3 // 2)
 
 
 def _is_sample_layout(named: dict[str, pa.Array]) -> bool:

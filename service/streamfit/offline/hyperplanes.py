@@ -68,7 +68,8 @@ class _Problem:
     """Posed on columns of like scale, and centred where they are dense, since raw ones defeat the solver."""
 
     def __init__(self, points: Points) -> None:
-        x, self._count, self._width = points.x.tocsc(), *points.x.shape
+        x = points.x.tocsc()
+        self._count, self._width = x.shape
         is_dense = np.diff(x.indptr) == self._count
         self._centres = np.where(is_dense, x.sum(axis=0) / self._count, 0.0)
         x = sparse.csc_array(

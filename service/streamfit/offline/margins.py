@@ -14,13 +14,12 @@ from streamfit.files.options import FileError, ReadOptions
 from streamfit.model import Model
 from streamfit.offline.hyperplanes import Hyperplane, Points, softest, widest
 from streamfit.offline.inputs import model_samples, open_data
-from streamfit.offline.perceptron import PerceptronRun, run_perceptron
+from streamfit.offline.perceptron import RAW_PERCEPTRON, PerceptronRun, run_perceptron
 from streamfit_client.errors import InvalidSpecError
 from streamfit_client.labels import Label
 
 MAX_VALUES = 20_000_000
 MOST_PASSES = 1_000
-RAW_PERCEPTRON = {"loss": "perceptron", "preprocess": "none"}
 
 
 @dataclass
@@ -149,7 +148,7 @@ def analyse(
 def _read_points(
     dataset: Dataset, model: Model, advance: Callable[[int, float | None], None]
 ) -> tuple[Points, np.ndarray, list[str], list[BadRow]]:
-    parts, labels, lines, names, bad = [], [], [], [], []
+    parts, labels, lines, bad = [], [], [], []
     for chunk in dataset.chunks(None, advance):
         rows = good_rows(chunk)
         rejections = model.prepare(samples := model_samples(rows))

@@ -15,6 +15,8 @@ from streamfit.model import Model
 from streamfit.offline.hyperplanes import Hyperplane, Points
 from streamfit_client.spec import ModelSpec
 
+RAW_PERCEPTRON = {"loss": "perceptron", "preprocess": "none"}
+
 
 class PerceptronRun(NamedTuple):
     plane: Hyperplane
@@ -31,8 +33,9 @@ def run_perceptron(points: Points, most_passes: int, rate: float = 1.0) -> Perce
     rows = sparse.hstack([points.x * scale, np.tile(constants, (count, 1))], format="csr")
     features = pa.MapArray.from_arrays(rows.indptr.astype(np.int32), rows.indices.astype(np.int32), rows.data)
     samples = pa.table({"features": features, "label": points.y})
-    room = max(ModelSpec().max_features, 2 * rows.shape[1])
-    model = Model(ModelSpec(loss="perceptron", preprocess="none", learning_rate=rate, max_features=room))
+    model = Model(
+        ModelSpec.parse(RAW_PERCEPTRON | {"learning_rate": rate, "max_features": 2 * rows.shape[1] + 100})
+    )
     totals = [0]
     while len(totals) <= most_passes and (len(totals) == 1 or totals[-1] > totals[-2]):
         model.learn(samples)
@@ -47,11 +50,11 @@ def run_perceptron(points: Points, most_passes: int, rate: float = 1.0) -> Perce
 
 
 def _roots(total: float) -> np.ndarray:
-    """Numbers whose squares add up to `total`, with few enough bits that whole-number data keeps its ties."""
-    roots = []
-    while total > 2.0**-60:
-        fraction, exponent = math.frexp(math.sqrt(total))
-        root = math.ldexp(math.floor(fraction * 16), exponent - 4)
-        roots.append(root)
-        total -= root * root
-    return np.array(roots)
+    """Numbers whose squares add up to `total` exactly. A square root would round, and so break ties."""
+    numerator, denominator = total.as_integer_ratio()
+    unit = 1 << denominator.bit_length() // 2
+    rest, roots = numerator * unit**2 // denominator, []
+    while rest > 0:
+        roots.append(math.isqrt(rest))
+        rest -= roots[-1] ** 2
+    return np.array([root / unit for root in roots])

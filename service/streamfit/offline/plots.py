@@ -24,8 +24,9 @@ except ModuleNotFoundError:
 
 FORMATS = (".png", ".svg", ".pdf")
 _GRID = 250
-_DASHES = ("solid", "dashed", "dotted", "dashdot")
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+_DASHES: Any = ("solid", "dashed", "dotted", "dashdot")
+_BESIDE: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def check_path(path: str | PathLike[str]) -> None:
@@ -38,7 +39,7 @@ def plot_fits(fits: Sequence["Fit"], path: str | PathLike[str]) -> None:
     check_path(path)
     plane = _two_features(fits[0])
     with rc_context(_STYLE):
-        figure = Figure((12, 5) if plane else (7.5, 5), layout="constrained")
+        figure = Figure((13, 5) if plane else (7.5, 5), layout="constrained")
         axes = figure.subplots(1, 1 + bool(plane), squeeze=False)[0]
         _draw_curves(axes[0], fits)
         if plane:
@@ -105,7 +106,7 @@ def _draw_boundaries(
         lines.append(
             Line2D([], [], color=f"C{index}", linestyle=_DASHES[index % 4], label=fit.spec.optimizer)
         )
-    axes.legend(handles=[*axes.get_legend_handles_labels()[0][:12], *lines], markerscale=2)
+    axes.legend(handles=[*axes.get_legend_handles_labels()[0][:12], *lines], markerscale=2, **_BESIDE)
     axes.set_title("Learned boundary")
 
 
@@ -129,7 +130,7 @@ def _draw_points(
             *own, s=size, c=colour, marker="o^sDv"[index % 5], alpha=0.6, lw=0, label=f"class {label}"
         )
     axes.set(xlabel=names[0], ylabel=names[1], xlim=axes.get_xlim(), ylim=axes.get_ylim())
-    return np.meshgrid(np.linspace(*axes.get_xlim(), _GRID), np.linspace(*axes.get_ylim(), _GRID))
+    return np.meshgrid(*(np.linspace(low, high, _GRID) for low, high in (axes.get_xlim(), axes.get_ylim())))
 
 
 def plot_margins(result: "Margins", path: str | PathLike[str]) -> None:
@@ -138,8 +139,8 @@ def plot_margins(result: "Margins", path: str | PathLike[str]) -> None:
         raise StreamfitError(f"a plot of margins needs two features, and there are {len(result.names)}")
     points = result.points.x.toarray()
     with rc_context(_STYLE):
-        figure = Figure((8, 6.5), layout="constrained")
-        axes = figure.subplots()
+        figure = Figure((9, 6.5), layout="constrained")
+        axes: Any = figure.subplots()
         grid = _draw_points(
             axes, result.names, points, [result.classes[y > 0] for y in result.points.y.tolist()]
         )
@@ -152,7 +153,7 @@ def plot_margins(result: "Margins", path: str | PathLike[str]) -> None:
         touching = points[result.reference.margins(result.points) <= result.target * (1 + 1e-5)]
         if len(touching) <= 200:
             axes.scatter(*touching.T, s=90, fc="none", ec="C0", lw=0.8, label="on or inside the margin")
-        axes.legend(handles=[*axes.get_legend_handles_labels()[0], *lines])
+        axes.legend(handles=[*axes.get_legend_handles_labels()[0], *lines], **_BESIDE)
         axes.set_title(f"R = {result.radius:.4g}, γ = {result.target:.4g}, D = {result.deviation:.4g}")
         if 0.2 < np.ptp(grid[0]) / np.ptp(grid[1]) < 5:
             axes.set_aspect("equal")

@@ -27,7 +27,7 @@ class LocalModel:
         """For dicts, NumPy, SciPy sparse, pandas, Polars or Arrow. A bad row has an `error`."""
         answers: list[Prediction] = []
         for form, data, _ in batches.payloads(batches.to_samples(rows)):
-            part = self.model.predict(decode(form, data))
+            part = self.model.predict(decode(form, bytes(data)))
             errors = dict(part.rejections)
             answers += [
                 Prediction(error=errors[at])

@@ -65,7 +65,8 @@ class Training:
         else:
             self.runs = [Run(Model(spec)) for spec in self._specs]
             for rows in self._sound(self._dataset.chunks(self._plan.seed, self._plan.advance)):
-                self._learn(rows)
+                for run in self.runs:
+                    self._learn(run, rows)
         for run in self.runs:
             run.model.finish_batch()
             run.final = measure(run.model, self._rows) if self._is_replayed else None
@@ -91,15 +92,22 @@ class Training:
 
     def _run_epochs(self) -> None:
         stops = self._curve_stops() if self._plan.curve and self._rows.rows else []
-        random, done = np.random.default_rng(self._plan.seed), 0
-        for _ in range(self._plan.epochs):
-            is_shuffled = self._is_replayed and self._plan.seed is not None
-            for chunk in shuffled(self._rows, random) if is_shuffled else self._rows:
-                self._learn_in_stages(chunk, done, stops)
-                done += len(chunk)
-                self._plan.advance(done, done / max(1, self._total))
-            for run in self.runs if self._plan.full_batch else ():
-                run.model.finish_batch()
+        for turn, run in enumerate(self.runs):
+            random, done = np.random.default_rng(self._plan.seed or 0), 0
+            for _ in range(self._plan.epochs):
+                for chunk in self._epoch(run.model.spec, random):
+                    self._learn_in_stages(run, chunk, done, stops)
+                    done += len(chunk)
+                    self._plan.advance(done, (turn + done / max(1, self._total)) / len(self.runs))
+                if self._plan.full_batch:
+                    run.model.finish_batch()
+
+    def _epoch(self, spec: ModelSpec, random: np.random.Generator) -> Iterable[pa.Table]:
+        if spec.optimizer == "sag" and not self._plan.full_batch:  # in any fixed order it oscillates
+            return shuffled(_drawn_with_replacement(self._rows, random), random)
+        return (
+            shuffled(self._rows, random) if self._is_replayed and self._plan.seed is not None else self._rows
+        )
 
     def _sound(self, chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
         for chunk in chunks:
@@ -128,21 +136,20 @@ class Training:
         updates = max(1, self._rows.rows * self._plan.epochs // batch)
         return [batch * int(update) for update in np.unique(np.geomspace(1, updates, CURVE_POINTS).round())]
 
-    def _learn_in_stages(self, chunk: pa.Table, done: int, stops: list[int]) -> None:
+    def _learn_in_stages(self, run: Run, chunk: pa.Table, done: int, stops: list[int]) -> None:
         start = 0
         for stop in (stop for stop in stops if done < stop <= done + len(chunk) and stop < self._total):
-            self._learn(chunk[start : stop - done])
+            self._learn(run, chunk[start : stop - done])
+            self._add_point(run, stop)
             start = stop - done
-            for run in self.runs:
-                self._add_point(run, stop)
-        self._learn(chunk[start:])
+        self._learn(run, chunk[start:])
 
-    def _learn(self, rows: pa.Table) -> None:
+    def _learn(self, run: Run, rows: pa.Table) -> None:
         if len(rows):
-            samples = model_samples(rows)
             ids = rows["number"].to_numpy() if self._is_replayed else None
-            rejections, *_ = [run.model.learn(samples, ids, self._rows.rows) for run in self.runs]
-            self._plan.report(refused_rows(rows, rejections))
+            rejections = run.model.learn(model_samples(rows), ids, self._rows.rows)
+            if run is self.runs[0]:
+                self._plan.report(refused_rows(rows, rejections))
 
     def _add_point(self, run: Run, samples: int) -> None:
         updates = -(-samples // run.model.spec.batch_size)
@@ -159,3 +166,11 @@ def measure(
         rejections = model.evaluate(model_samples(rows), monitor) if len(rows) else []
         report(sorted([*bad_rows(chunk), *refused_rows(rows, rejections)]))
     return Metrics(**monitor.report(model.classes)["metrics"])
+
+
+def _drawn_with_replacement(rows: Spool, random: np.random.Generator) -> Iterator[pa.Table]:
+    rows_left = draws_left = rows.rows
+    for chunk in filter(len, rows):
+        draws = random.binomial(draws_left, len(chunk) / rows_left)
+        yield chunk.take(random.integers(len(chunk), size=draws))
+        rows_left, draws_left = rows_left - len(chunk), draws_left - draws

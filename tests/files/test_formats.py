@@ -1,0 +1,128 @@
+import gzip
+import io
+import json
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
+
+from streamfit.files.options import FileError
+
+ROWS = [{"price": n + 0.5, "city": f"ü{n % 3}]", "label": n % 2} for n in range(60)]
+SAMPLES = [{"features": {"price": row["price"], "city": row["city"]}, "label": row["label"]} for row in ROWS]
+
+
+def as_parquet(table):
+    parquet.write_table(table, sink := io.BytesIO(), row_group_size=25)
+    return sink.getvalue()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "".join(json.dumps(row) + "\n" for row in ROWS),
+        "\n\n".join(map(json.dumps, SAMPLES)),
+        json.dumps(ROWS, ensure_ascii=False),
+        json.dumps(SAMPLES, indent=2),
+        "\n".join(json.dumps(row, indent=1) for row in ROWS),
+        as_parquet(pa.Table.from_pylist(ROWS)),
+        as_parquet(pa.Table.from_pylist(SAMPLES)),
+        gzip.compress(as_parquet(pa.Table.from_pylist(ROWS))),
+    ],
+    ids=[
+        "lines",
+        "sample lines",
+        "array",
+        "indented",
+        "objects",
+        "parquet",
+        "nested parquet",
+        "gzipped parquet",
+    ],
+)
+def test_each_format_is_known_by_its_content(read, small_blocks, content):
+    result = read(content, name="data")
+    assert (result.samples, result.bad) == (SAMPLES, [])
+
+
+def test_bad_json_lines_are_reported_and_the_first_value_fixes_no_kind(read):
+    good = '{"x": 1, "label": 1}'
+    lines = [
+        '{"x": "many", "label": 0}',
+        good,
+        "{oops",
+        "[1]",
+        '{"x": 2}',
+        good,
+        '{"x": "3.5", "Label": false}',
+    ]
+    result = read("\n".join(lines), name="data.jsonl")
+    assert (result.lines, result.column("x")) == ([2, 6, 7], [1, 1, 3.5])
+    assert [row.line for row in result.bad] == [1, 3, 4, 5]
+    assert "feature 'x': 'many' is not a number" in result.bad[0].reason
+
+
+def test_json_dates_are_respelled(read):
+    content = '{"day": "31/01/2024 1:05 pm", "label": 0}\n{"day": "01/02/2024", "label": 1}'
+    assert read(content, name="data.jsonl").column("day") == ["2024-01-31T13:05:00", "2024-02-01"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('[\n{"label": 1},\n{"label": oops}\n]', "line 3 is not JSON"),
+        ('[{"label": 1},\n', "cut short"),
+        ("[[1, 0], [2, 1]]", "must be an object"),
+        ('[{"label": 1, "x": ' + "[" * 100_000, "too deep"),
+        (as_parquet(pa.Table.from_pylist(ROWS))[:-20], "not sound Parquet"),
+    ],
+    ids=range(5),
+)
+def test_a_broken_file_says_where(read, content, message):
+    with pytest.raises(FileError, match=message):
+        read(content, name="data")
+
+
+def test_parquet_keeps_its_types(read):
+    columns = {"zip": ["00420", "7"], "cost": [Decimal("1.5"), None], "__index_level_0__": [4, 9]}
+    result = read(
+        as_parquet(pa.table(columns | {"Label": pa.array(["a", "b"]).dictionary_encode()})), name="data"
+    )
+    assert result.samples[0] == {"features": {"zip": "00420", "cost": 1.5}, "label": "a"}
+
+
+def test_libsvm_is_read_as_scikit_learn_writes_it(read, small_blocks):
+    matrix = sparse.csr_matrix(np.random.default_rng(0).normal(size=(80, 9)).round(3).clip(0.5, None) - 0.5)
+    labels = np.arange(80) % 2 * 2 - 1
+    dump_svmlight_file(matrix, labels, sink := io.BytesIO(), comment="a comment", query_id=np.arange(80))
+    result = read(sink.getvalue(), name="data")
+    dense = [[sample["features"].get(column, 0) for column in range(9)] for sample in result.samples]
+    assert np.allclose(dense, matrix.toarray(), rtol=1e-14)
+    assert result.labels == labels.tolist()
+
+
+def test_bad_libsvm_lines_name_their_token(read):
+    result = read("+1 1:2 \r\n-1 3:x\n\n-1 2:1e-3\n4:1\n", name="data")
+    assert result.samples == [{"features": {1: 2.0}, "label": 1}, {"features": {2: 0.001}, "label": -1}]
+    assert result.bad == [(2, "token 2: '3:x' is not index:value"), (5, "the label is missing")]
+
+
+def test_vowpal_wabbit_text(read):
+    lines = [
+        "1 2.5 'first|user:2 age:3 likes likes |ad big",
+        "-1 | price:.5",
+        "-1 tag|a b",
+        "1 |a b:c",
+        "1:2 | a",
+    ]
+    result = read("\n".join(lines), name="data")
+    assert result.samples == [
+        {"features": {"user.age": 6, "user.likes": 4, "ad.big": 1}, "label": 1, "weight": 2.5},
+        {"features": {"price": 0.5}, "label": -1, "weight": None},
+        {"features": {"a.b": 1}, "label": -1, "weight": None},
+    ]
+    assert [row.line for row in result.bad] == [4, 5]

@@ -1,0 +1,193 @@
+import csv
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import streamfit
+from streamfit.files.journal import Journal
+from streamfit_client import Client
+from streamfit_client.errors import UnavailableError
+from tests.support import STREAMFIT, wait_until
+
+ROWS = 600
+
+
+@pytest.fixture
+def client(service):
+    with Client(service.url) as client:
+        yield client
+
+
+@pytest.fixture
+def data(tmp_path):
+    values = np.random.default_rng(0).normal(size=ROWS).round(3)
+    rows = (f"{x},{'00420' if n % 3 else '420'},{'spam' if x > 0 else 'ham'}\n" for n, x in enumerate(values))
+    (path := tmp_path / "data.csv").write_text("x,zip,label\n" + "".join(rows))
+    return path
+
+
+def interrupt_push(service, monkeypatch, name, data, *options, arrives):
+    """The third request fails, before or after it reaches the server."""
+    send, calls = Client.learn_payload, []
+
+    def failing(*arguments, **keys):
+        calls.append(None)
+        receipt = send(*arguments, **keys) if len(calls) < 3 or arrives else None
+        if len(calls) == 3:
+            raise UnavailableError("the line went dead")
+        return receipt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Client, "learn_payload", failing)
+        result = service.invoke("push", name, str(data), *options)
+    assert result.returncode == 1
+    assert "Run the push again" in result.stderr
+
+
+def test_push_creates_the_model_and_equals_a_fit(service, client, model_name, data):
+    result = service.invoke("push", model_name, str(data), "--json")
+    assert (result.returncode, json.loads(result.stdout)["accepted"]) == (0, ROWS)
+    for line in ("Created model", "Task: binary", "positive 'spam'", "numeric: 'x'", "category: 'zip'"):
+        assert line in result.stderr
+    assert client.status(model_name).metrics == streamfit.fit(data).metrics
+    assert service.invoke("push", model_name, str(data)).returncode == 0
+    assert client.status(model_name).learned == 2 * ROWS
+
+
+@pytest.mark.parametrize("arrives", [True, False])
+@pytest.mark.parametrize("seed", [None, 3])
+def test_an_interrupted_push_goes_on_without_doubling(
+    service, client, model_name, data, monkeypatch, arrives, seed
+):
+    options = [] if seed is None else ["--seed", str(seed)]
+    monkeypatch.setattr("streamfit_client.tables.ENTRY_BYTES", 2000)
+    monkeypatch.setattr("streamfit_client.tables._COLUMN_BYTES", 1)
+    interrupt_push(service, monkeypatch, model_name, data, *options, arrives=arrives)
+    monkeypatch.undo()  # the second push cuts the rows elsewhere
+    result = service.invoke("push", model_name, str(data), *options)
+    assert (result.returncode, "Resuming" in result.stderr) == (0, True)
+    assert client.status(model_name).metrics == streamfit.fit(data, seed=seed).metrics
+
+
+def test_a_file_that_changed_is_resumed_only_on_request(
+    service, client, model_name, data, monkeypatch, small_blocks
+):
+    interrupt_push(service, monkeypatch, model_name, data, arrives=True)
+    data.write_text(data.read_text() + "1,420,spam\n")
+    assert "--resume" in service.invoke("push", model_name, str(data)).stderr
+    assert service.invoke("push", model_name, str(data), "--resume").returncode == 0
+    assert client.status(model_name).learned == ROWS + 1
+
+
+def test_a_journal_that_was_cut_short_falls_back_to_the_request_before():
+    with Journal("cut short", None) as journal:
+        first = journal.note(10, "arrow", b"first")
+        journal.note(20, "arrow", b"second")
+    journal._paths[1].write_bytes(journal._paths[1].read_bytes()[:-1])
+    with Journal("cut short", None) as journal:
+        assert journal.last == first
+
+
+def test_bad_rows_are_reported_and_the_rest_learned(service, client, model_name, data, tmp_path):
+    data.write_text(data.read_text() + "much,420,ham\n1,420,\n" + f"1,{'z' * 300_000},ham\n" + "1,420,ham\n")
+    result = service.invoke("push", model_name, str(data), "--bad-rows", str(tmp_path / "bad.csv"))
+    assert (result.returncode, "3 rejected" in result.stdout) == (3, True), result.stderr
+    assert f"line {ROWS + 2}: column 'x': 'much' is not a number" in result.stderr
+    listed = csv.DictReader((tmp_path / "bad.csv").read_text().splitlines())
+    assert [int(row["line"]) - ROWS for row in listed] == [2, 3, 4]
+    assert client.status(model_name).learned == ROWS + 1
+
+
+def test_a_mistyped_name_or_another_spec_is_noticed(service, client, model_name, data):
+    assert service.invoke("push", model_name, str(data), "--no-create").returncode == 1
+    client.create(model_name, classes=["ham", "spam"])
+    assert "another ignore" in service.invoke("push", model_name, str(data), "--ignore", "x").stderr
+    assert f"there is {model_name!r}" in service.invoke("push", model_name + "x", str(data)).stderr
+    assert client.status(model_name, wait=True).learned == 0
+
+
+def test_sorted_rows_get_a_warning_that_shuffling_ends(service, model_name, data):
+    header, *rows = data.read_text().splitlines(keepends=True)
+    data.write_text("".join([header, *sorted(rows, key=lambda row: row.endswith("spam\n"))]))
+    assert "sorted by label" in service.invoke("push", model_name, str(data)).stderr
+    assert "sorted by label" not in service.invoke("push", model_name, str(data), "--shuffle").stderr
+
+
+def test_an_open_pipe_is_learned_as_it_comes(service, client, model_name):
+    command = [*STREAMFIT, "push", model_name, "-", "--url", service.url]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as push:
+        try:
+            for count, text in enumerate([b"x,label\n1.5,1\n", b"2.5,0\n3", b".5,1\n"], 1):
+                push.stdin.write(text)
+                wait_until(lambda: client.status(model_name).learned == count, 30, ignoring=(LookupError,))  # noqa: B023
+        finally:
+            push.stdin.close()
+        assert push.wait(30) == 0
+
+
+def test_push_does_not_import_numba(service, model_name, data):
+    script = "import atexit, sys; from streamfit.cli import main; atexit.register(lambda: print('numba' in sys.modules)); main()"
+    command = [sys.executable, "-c", script, "push", model_name, data, "--url", service.url]
+    assert subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout.endswith(
+        "False\n"
+    )
+
+
+def test_predict_gives_one_row_for_each_row(service, client, model_name, data, tmp_path):
+    service.invoke("push", model_name, str(data))
+    (rows := tmp_path / "rows.csv").write_text("ZIP;X\n00420;1,5\n420;much\n420;-2\n")
+    result = service.invoke("predict", model_name, str(rows))
+    answers = list(csv.DictReader(result.stdout.splitlines()))
+    assert [(row["line"], row["prediction"]) for row in answers] == [("2", "spam"), ("3", ""), ("4", "ham")]
+    assert (result.returncode, "'much' is not a number" in answers[1]["error"]) == (3, True)
+    expected = client.predict(model_name, {"x": 1.5, "zip": "00420"}).probability
+    assert float(answers[0]["probability"]) == expected
+    for sample in (["x=1.5", "zip=00420"], ['{"x": 1.5, "zip": "00420"}']):
+        assert (
+            json.loads(service.invoke("predict", model_name, *sample, "--json").stdout)["probability"]
+            == expected
+        )
+    rows.write_text("a,b\n1,2\n3,4\n")
+    assert "the model knows" in service.invoke("predict", model_name, str(rows)).stderr
+
+
+def test_predictions_stay_text_in_a_spreadsheet(service, model_name, tmp_path):
+    (path := tmp_path / "data.csv").write_text("x,label\n" + "1,=A1\n2,@B\n3,+C\n" * 9)
+    service.invoke("push", model_name, str(path))
+    _, *rows = csv.reader(service.invoke("predict", model_name, str(path)).stdout.splitlines())
+    assert {row[1] for row in rows} <= {"'=A1", "'@B", "'+C"}
+    assert [sum(map(float, row[4:7])) for row in rows] == pytest.approx([1] * 27)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("data.vw", "1 'yes|a up\n-1 'no|a down\n"),
+        ("data.svm", "1 1:1\n-1 2:1\n"),
+        ("data.jsonl", '{"tags": ["up"], "label": 1}\n{"tags": ["down"], "label": 0}\n'),
+    ],
+)
+def test_other_formats_are_pushed_and_predicted(service, model_name, tmp_path, name, content):
+    (path := tmp_path / name).write_text(content * 20)
+    assert service.invoke("push", model_name, str(path)).returncode == 0
+    rows = map(json.loads, service.invoke("predict", model_name, str(path), "--json").stdout.splitlines())
+    assert [row["prediction"] for row in rows] == [1, 0] * 20
+
+
+@pytest.mark.parametrize("optimizer", ["auto", "saga"])
+def test_a_fit_is_published_and_goes_on_learning(service, client, model_name, data, tmp_path, optimizer):
+    saved = str(tmp_path / "saved.model")
+    command = ["fit", str(data), "--optimizer", optimizer, "--epochs", "2", "--publish", model_name]
+    assert service.invoke(*command, "--save", saved).returncode == 0
+    expected = streamfit.fit(data, epochs=2, spec={"optimizer": optimizer}).predict({"x": 1}).score
+    assert client.predict(model_name, {"x": 1}).score == pytest.approx(expected)
+    live, local = (
+        service.invoke("predict", *model, str(data)).stdout for model in ([model_name], [saved, "--saved"])
+    )
+    assert live == local
+    assert "--replace" in service.invoke(*command).stderr
+    service.invoke("push", model_name, str(data))
+    assert client.status(model_name).learned == 3 * ROWS
