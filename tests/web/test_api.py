@@ -139,6 +139,7 @@ def test_every_way_to_predict_agrees(http, create, task):
     assert ("probabilities" in quick[0]) == (task == "multiclass")
     for kind in ENCODERS:
         assert post(http, f"{path}/predict", kind, questions).json() == quick
+        assert post(http, f"{path}/predict", kind, questions, **WAIT).json() == quick
     assert post(http, f"{path}/predict", MSGPACK, questions[0]).json() == quick[0]
     assert post(http, f"{path}/predict", MSGPACK, questions[0], **WAIT).json() == quick[0]
     assert (
@@ -225,6 +226,27 @@ def test_a_late_label_joins_once_from_any_server(http, create, start, worked_red
         1,
     )
     assert status["served"]["metrics"]["mae"] == 0.5
+
+
+def test_a_long_batch_keeps_its_order_and_its_ids(http, create):
+    path = create(**PLAIN)
+    http.post(f"{path}/learn", json=ONE, params=WAIT)
+    answers = http.post(f"{path}/predict", json=[{"features": {"a": n}, "id": n} for n in range(5000)]).json()
+    assert [answer["score"] for answer in answers] == pytest.approx([0.05 * (n + 1) for n in range(5000)])
+    assert [answer["id"] for answer in answers] == list(range(5000))
+    assert http.get(path, params=WAIT).json()["late_labels"]["waiting"] == 5000
+
+
+def test_a_damaged_model_is_named_and_hides_no_other(redis, redis_url, start):
+    first = start.server(redis_url)
+    for name in ("damaged", "sound"):
+        first.put(f"/v1/models/{name}")
+    redis.hset(ModelKeys("damaged").meta, "format", 99)
+    other = start.server(redis_url)
+    assert "format" in other.post("/v1/models/damaged/predict", json=ONE).json()["error"]
+    listed = other.get("/v1/models").json()["models"]
+    assert {model["name"]: bool(model["problem"]) for model in listed} == {"damaged": True, "sound": False}
+    assert other.delete("/v1/models/damaged").status_code == 200
 
 
 @pytest.mark.parametrize("kind", ENCODERS)

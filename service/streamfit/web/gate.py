@@ -4,7 +4,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamfit.web.access import Access, Headers
 from streamfit.web.backend import Backend
-from streamfit.web.predict import answer_quickly
+from streamfit.web.quick import answer_quickly
 from streamfit.web.replies import failure
 from streamfit_client.errors import HTTPError
 from streamfit_client.limits import MAX_ENTRY_BYTES

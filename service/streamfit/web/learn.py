@@ -7,7 +7,7 @@ import pyarrow as pa
 import pydantic_core
 from fastapi import APIRouter
 
-from streamfit.features.samples import Samples, pack
+from streamfit.features.samples import Samples
 from streamfit.ledger.join import read_label
 from streamfit.model import Model
 from streamfit.store.errors import NotLearnedError
@@ -17,6 +17,7 @@ from streamfit.web.replies import Json
 from streamfit_client.errors import HTTPError, InvalidSampleError
 from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES
 from streamfit_client.results import Receipt
+from streamfit_client.samples import pack
 from streamfit_client.tables import entry_schema, serialize
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["Predict and learn"], responses=schemas.APPEND_ERRORS)

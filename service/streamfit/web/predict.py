@@ -1,10 +1,8 @@
-"""Predictions: one plain sample straight from the event loop, and everything else from a thread."""
+"""The predict route, for all that the quick path leaves: batches, options, errors, a model not yet loaded."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-import msgspec
 import pyarrow as pa
-import pydantic_core
 from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 
@@ -12,55 +10,19 @@ from streamfit.features.samples import Row, Samples, is_nested, sample_dicts, to
 from streamfit.ledger.entries import read_id
 from streamfit.replica import Follower
 from streamfit.web import schemas
-from streamfit.web.backend import Backend
-from streamfit.web.inputs import MSGPACK, ModelCall, OnModel, form_of
+from streamfit.web.inputs import ModelCall, OnModel
+from streamfit.web.quick import Answer, provenance_of
 from streamfit.web.recorder import remembered
 from streamfit.web.replies import Json
-from streamfit_client.errors import HTTPError, InvalidSampleError, StreamfitError
+from streamfit_client.errors import HTTPError, InvalidSampleError
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["Predict and learn"])
 
 MAX_EXPLAINED = 1_000
 MAX_PROBABILITIES = 10_000_000
 
-Answer = dict[str, Any]
 
-_QUICK_BYTES = 64 << 10
-_LOCK_SECONDS = 0.002  # a checkpoint's changes take less; the loop must not wait out a batch or an export
 _ROWS_PER_LOCK = 2_048  # so that a large batch holds up neither checkpoints nor other callers
-_PLAIN_KEYS = frozenset(("features", "id"))
-_READERS: dict[bytes | None, Any] = {
-    b"application/json": pydantic_core.from_json,
-    MSGPACK.encode(): msgspec.msgpack.decode,
-}
-_encode = msgspec.json.Encoder().encode
-
-
-async def answer_quickly(
-    backend: Backend, name: str, content_type: bytes | None, body: bytes, may_write: bool
-) -> bytes | None:
-    """The reply to one valid sample for a loaded model. None leaves the request to `predict`."""
-    follower = backend.pool.peek(name)
-    if follower is None or len(body) > _QUICK_BYTES:
-        return None
-    try:
-        sample = (_READERS.get(content_type) or _reader_for(content_type))(body)
-        if type(sample) is not dict or not sample.keys() <= _PLAIN_KEYS:
-            return None
-        key = None if sample.get("id") is None else read_id(sample["id"])
-        if (key and not may_write) or not follower.lock.acquire(timeout=_LOCK_SECONDS):
-            return None
-        try:
-            answer = follower.ledger.model.predict_one(sample["features"]) | _provenance(follower)
-        finally:
-            follower.lock.release()
-        record = key and remembered(key, sample["features"], answer)
-    except (StreamfitError, ValueError, KeyError, OverflowError, RecursionError):
-        return None
-    if record:
-        is_recorded = await backend.recorders.record(name, [record], "stale_seconds" not in answer)
-        answer |= {"id": sample["id"], "recorded": is_recorded}
-    return _encode(answer)
 
 
 @router.post(
@@ -90,17 +52,6 @@ async def predict(
     return Json(answers[0])
 
 
-def _reader_for(content_type: bytes | None) -> Any:
-    form = form_of((content_type or b"").decode("latin-1"))
-    return _READERS[f"application/{form}".encode()]
-
-
-def _provenance(follower: Follower) -> Answer:
-    provenance = {"version": follower.ledger.model.learned, "generation": follower.generation}
-    stale_seconds = follower.stale_seconds
-    return provenance if stale_seconds is None else provenance | {"stale_seconds": stale_seconds}
-
-
 def _answer_all(call: ModelCall, explain: bool) -> tuple[list[Answer], dict[int, bytes]]:
     follower, samples = call.follower(), call.samples()
     if explain and len(samples) > MAX_EXPLAINED:
@@ -118,7 +69,7 @@ def _answer_all(call: ModelCall, explain: bool) -> tuple[list[Answer], dict[int,
 
 def _answer(follower: Follower, samples: Samples, explain: bool) -> list[Answer]:
     with follower.lock:
-        model, provenance = follower.ledger.model, _provenance(follower)
+        model, provenance = follower.ledger.model, provenance_of(follower)
         predictions = model.predict(samples)
         errors = dict(predictions.rejections)
         explained = [index for index in range(len(samples)) if index not in errors] if explain else []

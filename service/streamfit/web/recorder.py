@@ -8,10 +8,9 @@ from typing import Any
 
 import msgspec
 
-from streamfit.features.samples import pack
 from streamfit.ledger.entries import Unrecorded
 from streamfit_client.errors import StreamfitError, UnknownModelError
-from streamfit_client.samples import join
+from streamfit_client.samples import join, pack
 from streamfit_client.stream import Entry, StreamWriter
 
 log = logging.getLogger(__name__)

@@ -43,7 +43,7 @@ class Statuses:
         late_labels = status["late_labels"]
         unrecorded = late_labels["unrecorded"] + self._recorders.unrecorded[name]
         status["late_labels"] = late_labels | {"unrecorded": unrecorded}
-        return ModelStatus(**status, alerts=find_alerts(status))
+        return _with_alerts(status)
 
     def of_all(self) -> list[ModelStatus]:
         return [status for name in self._catalog.names() if (status := self._unless_deleted(name))]
@@ -54,9 +54,8 @@ class Statuses:
         except UnknownModelError:
             return None
         except StoredFormatError as error:  # one damaged model must not hide the others
-            status = self._facts(name) | {"problem": str(error)}
             spec = StreamWriter(self._catalog.redis, name).spec()
-            return ModelStatus(name=name, spec=spec, **status, alerts=find_alerts(status))
+            return _with_alerts(self._facts(name) | {"name": name, "spec": spec, "problem": str(error)})
 
     def _look_at(self, follower: Follower, exact: bool) -> _Known:
         with follower.lock:
@@ -101,3 +100,7 @@ class Statuses:
             "problem": facts.problem,
             "persistence": self._catalog.persistence(),
         }
+
+
+def _with_alerts(status: dict[str, Any]) -> ModelStatus:
+    return ModelStatus.model_validate(status | {"alerts": find_alerts(status)})

@@ -1,0 +1,77 @@
+"""A few valid samples for a loaded model are answered in the event loop, ahead of FastAPI and its threads."""
+
+from typing import Any
+
+import msgspec
+import pydantic_core
+
+from streamfit.ledger.entries import read_id
+from streamfit.replica import Follower
+from streamfit.web.backend import Backend
+from streamfit.web.inputs import MSGPACK, form_of
+from streamfit.web.recorder import remembered
+from streamfit_client.errors import StreamfitError
+
+Answer = dict[str, Any]
+
+_MOST_BYTES = 64 << 10
+_MOST_SAMPLES = 100
+_LOCK_SECONDS = 0.002  # a checkpoint's changes take less; the loop must not wait out an export
+_PLAIN_KEYS = frozenset(("features", "id"))
+_READERS: dict[bytes | None, Any] = {
+    b"application/json": pydantic_core.from_json,
+    MSGPACK.encode(): msgspec.msgpack.decode,
+}
+_encode = msgspec.json.Encoder().encode
+
+
+async def answer_quickly(
+    backend: Backend, name: str, content_type: bytes | None, body: bytes, may_write: bool
+) -> bytes | None:
+    """The reply's body. None leaves the request, untouched, to the predict route, which words all errors."""
+    follower = backend.pool.peek(name)
+    if follower is None or len(body) > _MOST_BYTES:
+        return None
+    try:
+        parsed = (_READERS.get(content_type) or _reader_for(content_type))(body)
+        samples = parsed if type(parsed) is list else [parsed]
+        if not (answers := _answer(follower, samples)):
+            return None
+        named = [pair for pair in zip(samples, answers, strict=True) if pair[0].get("id") is not None]
+        records = [remembered(read_id(sample["id"]), sample["features"], answer) for sample, answer in named]
+    except (StreamfitError, ValueError, KeyError, OverflowError, RecursionError):
+        return None
+    if records:
+        if not may_write:
+            return None
+        is_recorded = await backend.recorders.record(name, records, "stale_seconds" not in answers[0])
+        for sample, answer in named:
+            answer["id"], answer["recorded"] = sample["id"], is_recorded
+    return _encode(answers if samples is parsed else answers[0])
+
+
+def provenance_of(follower: Follower) -> Answer:
+    """Which weights answer. Hold the follower's lock."""
+    provenance = {"version": follower.ledger.model.learned, "generation": follower.generation}
+    stale_seconds = follower.stale_seconds
+    return provenance if stale_seconds is None else provenance | {"stale_seconds": stale_seconds}
+
+
+def _answer(follower: Follower, samples: list[Any]) -> list[Answer] | None:
+    is_plain = len(samples) <= _MOST_SAMPLES and all(map(_is_plain, samples))
+    if not (is_plain and follower.lock.acquire(timeout=_LOCK_SECONDS)):
+        return None
+    try:
+        predict_one, provenance = follower.ledger.model.predict_one, provenance_of(follower)
+        return [predict_one(sample["features"]) | provenance for sample in samples]
+    finally:
+        follower.lock.release()
+
+
+def _is_plain(sample: Any) -> bool:
+    return type(sample) is dict and sample.keys() <= _PLAIN_KEYS
+
+
+def _reader_for(content_type: bytes | None) -> Any:
+    form = form_of((content_type or b"").decode("latin-1"))
+    return _READERS[f"application/{form}".encode()]
