@@ -4,10 +4,10 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11 p
 	$$p -c '$(IS_RECENT)' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: help install demo test lint bench faults kernels docs constraints
+.PHONY: help install demo test lint bench faults check-install kernels docs constraints
 
 help: ## list these targets
-	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile | expand -t 18
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 20
 
 install: .venv/has-plot ## install the service, as .venv/bin/streamfit
 
@@ -28,6 +28,9 @@ bench: .venv/has-bench ## measure against the peers; ARGS="frames --scale 0.1" p
 
 faults: .venv/has-test kernels ## kill, freeze and cut off processes at random, for about five minutes
 	$(BIN)/python -m tests.faults $(ARGS)
+
+check-install: .venv/has-test ## install the last commit elsewhere, from a wheel and from git, and use it
+	$(BIN)/python .ci/check_install.py wheel git
 
 kernels: install ## compile the learner now, rather than at first use
 	$(BIN)/python -c 'from streamfit.model import warm_up; warm_up()'

@@ -81,6 +81,8 @@ class Restarts:
         if child is None or child.running or age < self._pause:
             return
         log.warning("%s ended with status %s; starting it again", self._name, child.process.returncode)
+        if isinstance(self._part, EmbeddedRedis) and child.process.returncode > 0:
+            log.error("Redis said: %s", self._part.last_complaint())  # a full disk, for instance
         self._pause = (
             1.0 if age > 2 * LONGEST_RESTART_PAUSE else min(2 * self._pause + 1, LONGEST_RESTART_PAUSE)
         )

@@ -101,9 +101,12 @@ class EmbeddedRedis:
         """Loading takes as long as the data needs, so only the server's end stops the wait."""
         while not self.answers():
             if not (self.child and self.child.running):
-                last_line = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
-                raise EmbeddedRedisError(f"Redis did not start: {last_line} (see {self._log})")
+                raise EmbeddedRedisError(f"Redis did not start: {self.last_complaint()}")
             time.sleep(POLL_SECONDS)
+
+    def last_complaint(self) -> str:
+        line = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+        return f"{line.partition(' # ')[2] or line} (see {self._log})"
 
     def answers(self) -> bool:
         with contextlib.suppress(*_redis_errors()), self._connect() as redis:
