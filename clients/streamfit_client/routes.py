@@ -77,7 +77,7 @@ def _adapter(kind: type) -> TypeAdapter[Any]:
 
 
 def merged(base: Any, keys: Mapping[str, Any]) -> dict[str, Any]:
-    """A spec or a mapping, with `keys` on top. Defaults that a spec filled in are left for the server."""
+    """A spec or a mapping, with `keys` on top."""
     given = base.model_dump(exclude_unset=True) if hasattr(base, "model_dump") else base
     if not isinstance(given, Mapping | None):
         raise InvalidSpecError(f"a spec is a mapping of keys to values, not a {type(base).__name__}")

@@ -67,9 +67,7 @@ def rollback(
 @command(Section.MODELS, "streamfit retune clicks threshold=0.3", "streamfit retune clicks l1=1e-6 l2=0")
 def retune(
     name: Name,
-    keys: Annotated[
-        list[str], typer.Argument(metavar="KEY=VALUE...", help="The keys of the spec to change.")
-    ],
+    keys: Annotated[list[str], typer.Argument(metavar="KEY=VALUE", help="The keys of the spec to change.")],
     timeout: Timeout = 60,
     url: Url = DEFAULT_URL,
     token: Token = None,

@@ -20,9 +20,9 @@ from streamfit.settings import DEFAULT_URL
 def label(
     name: Name,
     key: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="The id that the prediction was given.")
+        str | None, typer.Argument(metavar="ID", help="The id that the prediction was given.")
     ] = None,
-    value: Annotated[str | None, typer.Argument(metavar="[LABEL]", help="What happened.")] = None,
+    value: Annotated[str | None, typer.Argument(metavar="LABEL", help="What happened.")] = None,
     file: Annotated[
         typer.FileBinaryRead | None,
         typer.Option("--file", metavar="FILE", help='JSON Lines of {"id", "label"}; - for standard input.'),

@@ -24,7 +24,7 @@ from streamfit.settings import DEFAULT_URL
 def create(
     name: Name,
     keys: Annotated[
-        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Keys of the spec, over --spec.")
+        list[str] | None, typer.Argument(metavar="KEY=VALUE", help="Keys of the spec, over --spec.")
     ] = None,
     task: Annotated[str | None, typer.Option(help="binary (the default), multiclass or regression.")] = None,
     spec: Annotated[

@@ -64,10 +64,14 @@ def _facts(found: "ModelStatus") -> Iterator[tuple[str, str]]:
 
 
 def _state(found: "ModelStatus") -> str:
+    if found.stale_seconds is not None:
+        return f"unknown: Redis has been out of reach for {found.stale_seconds:,.0f} s"
     if found.paused:
         return f"paused (`streamfit resume {found.name}` goes on)"
     if found.diverged:
         return f"diverged: {found.diverged}"
+    if found.problem:
+        return f"stalled: {found.problem}"
     if found.worker is None:
         return "no worker"
     return "learning" if found.backlog else "up to date"
