@@ -9,11 +9,11 @@ from fastapi import APIRouter
 
 from streamfit.features.samples import Samples
 from streamfit.ledger.join import read_label
-from streamfit.model import Model
 from streamfit.store.errors import NotLearnedError
 from streamfit.web import schemas
 from streamfit.web.inputs import IdempotencyKey, ModelCall, OnModel
 from streamfit.web.replies import Json
+from streamfit.web.screening import screen
 from streamfit_client.errors import HTTPError, InvalidSampleError
 from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES
 from streamfit_client.results import Receipt
@@ -37,8 +37,7 @@ def learn(call: OnModel, idempotency_key: IdempotencyKey = "") -> Json:
     """
     spec = call.backend.writer(call.name).spec(_RETRY_SECONDS)
     samples = call.samples()
-    # A blank model refuses only what any model would. The rest depends on the samples still in the stream.
-    refusals = dict(Model(spec).check(samples))
+    refusals = screen(spec, samples)
     entry: dict[str, Any] = _without(samples, refusals) if refusals else {call.form: call.body}
     return _append(call, {**entry, **call.identity(idempotency_key)}, len(samples), refusals)
 
