@@ -159,7 +159,7 @@ def server_alone(redis_url):
     ) as process:
         try:
             url = f"http://127.0.0.1:{port}"
-            wait_until(lambda: httpx.get(f"{url}/healthz"), 300, ignoring=(httpx.TransportError,))
+            wait_until(lambda: process.poll() or httpx.get(url), 300, ignoring=(httpx.TransportError,))
             yield url
         finally:
             process.terminate()

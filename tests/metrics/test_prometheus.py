@@ -2,9 +2,12 @@ import re
 from pathlib import Path
 from typing import get_args
 
+from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
+from streamfit.web import create_app
 from streamfit.web.prometheus import render
+from streamfit_client import Client
 from streamfit_client.status import AlertKind, ModelStatus
 from tests.metrics.outcomes import binary, monitored
 
@@ -23,7 +26,11 @@ CLICKS = ModelStatus(
 
 
 def scrape(*statuses):
-    families = text_string_to_metric_families(render(statuses).decode())
+    return parse(render(statuses).decode())
+
+
+def parse(text):
+    families = text_string_to_metric_families(text)
     return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
 
 
@@ -50,6 +57,20 @@ def test_a_figure_that_is_not_defined_is_left_out():
 def test_a_name_stays_one_label():
     name = 'a"} 1\nforged{b="\\'
     assert scrape(ModelStatus(name=name, spec={}, learned=4))["streamfit_samples_learned_total", name] == 4
+
+
+def test_a_second_server_process_gives_the_same_values(service, model_name):
+    with Client(service.url) as client:
+        client.create(model_name)
+        client.learn_many(model_name, [{"a": i % 5} for i in range(500)], [i % 2 for i in range(500)])
+        client.status(model_name, wait=True)
+        with TestClient(create_app(service.redis_url), "http://127.0.0.1") as second:
+            texts = client.prometheus(), second.get("/metrics").text
+    first, other = (
+        {key: value for key, value in parse(text).items() if model_name in key and "_age_" not in key[0]}
+        for text in texts
+    )
+    assert first == other and first["streamfit_samples_learned_total", model_name] == 500
 
 
 def test_the_example_rules_use_real_metrics_and_cover_every_alert():

@@ -57,7 +57,7 @@ def test_the_demo_tells_its_story_and_leaves_nothing_behind(tmp_path):
     assert result.returncode == 0, result.stderr
     acts = re.split("The concept changes|Alert: The log loss rose|the alert has cleared", result.stdout)
     learning, jump, _, recovered = ([float(found) for found in re.findall(r"([\d.]+)%", act)] for act in acts)
-    assert learning[0] > 10 > 1 > learning[-1] and jump[0] > 1 > recovered[-1]
+    assert learning[0] > 10 > 1 > learning[-1] and jump[0] > 50 > 1 > recovered[-1]
     assert "20,000" in result.stdout
     assert list(tmp_path.glob("streamfit-demo-*")) == []
 

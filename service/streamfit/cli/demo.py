@@ -24,9 +24,10 @@ NAME = "demo"
 CENTRES = (0.0, 5.0)
 CONCEPT_SAMPLES = 10_000
 TOUR_SAMPLES = 2 * CONCEPT_SAMPLES
-FIRST_BATCHES = (4, 6, 10, 20, 40, 70, 150, 200)  # small, since most of the learning is over by then
 BATCH = 500
-BAR_WIDTH = 40
+# A concept is mostly learned within a few dozen samples, so each starts in slow motion.
+BATCHES = (4, 6, 10, 20, 40, 70, 150, 200, *[BATCH] * (CONCEPT_SAMPLES // BATCH - 1))
+BAR_WIDTH = 50
 
 
 @command(Section.SERVICE, "streamfit demo", "streamfit demo --once --rate 10000")
@@ -71,14 +72,14 @@ def _stream(service: Supervisor, token: str | None, rate: int, once: bool) -> No
     with Client(service.url, token=token) as client:
         client.create(NAME)
         with Producer(service.redis_url, NAME) as producer:
-            for size in itertools.chain(FIRST_BATCHES, itertools.repeat(BATCH)):
+            for size in itertools.cycle(BATCHES):
                 due = time.monotonic() + BATCH / rate
                 for features, label in itertools.islice(samples, size):
                     producer.send(features, label)
                 producer.flush()
                 status = client.status(NAME, wait=True)
-                narrator.tell(status, goes_on=not once)
-                is_over = once and status.learned >= TOUR_SAMPLES
+                narrator.tell(status, size, goes_on=not once)
+                is_over = once and narrator.is_done
                 if is_over or service.stopping.wait(due - time.monotonic()):
                     return
 
@@ -90,21 +91,34 @@ class Narrator:
         self._url = url
         self._told = 0
         self._was_alerted = False
+        self._earlier_mistakes = 0  # made under the first concept
 
-    def tell(self, status: "ModelStatus", goes_on: bool) -> None:
-        if self._told >= TOUR_SAMPLES:
+    @property
+    def is_done(self) -> bool:
+        return self._told >= TOUR_SAMPLES
+
+    def tell(self, status: "ModelStatus", new_samples: int, goes_on: bool) -> None:
+        if self.is_done:
             return
         if not self._told:
-            show("Each point is predicted, then learned. The figures cover the latest 1,000 points.")
-            show(f"{'learned':>8}  {'log loss':>8}  {'error':>7}")
-        if self._told <= CONCEPT_SAMPLES < status.learned:
+            show("Each point is predicted, then learned. The running error starts anew with each concept.")
+            show(f"{'learned':>8}  {'mistakes':>8}  {'error':>7}")
+        if self._told == CONCEPT_SAMPLES:
             show("The concept changes: the two clouds trade labels.")
-        self._told = status.learned
-        show(_progress(status))
+        self._told += new_samples
+        self._tell_error(status)
         self._tell_alert(status)
-        if self._told >= TOUR_SAMPLES and goes_on:
+        if self.is_done and goes_on:
             show("That was the tour. The stream goes on, and changes every 10,000 points. Try:")
             show(f"  streamfit watch {NAME} --url {self._url}")
+
+    def _tell_error(self, status: "ModelStatus") -> None:
+        mistakes = round((status.metrics.error or 0) * status.learned) - self._earlier_mistakes
+        error = mistakes / (self._told % CONCEPT_SAMPLES or CONCEPT_SAMPLES)
+        bar = "#" * round(min(error, 1) * BAR_WIDTH)
+        show(f"{status.learned:>8,}  {mistakes:>8,}  {error:>7.2%}  {bar}".rstrip())
+        if self._told == CONCEPT_SAMPLES:
+            self._earlier_mistakes = mistakes
 
     def _tell_alert(self, status: "ModelStatus") -> None:
         alert = next((alert for alert in status.alerts if alert.kind == "error_rising"), None)
@@ -113,9 +127,3 @@ class Narrator:
         elif self._was_alerted and not alert:
             show("The model has recovered, and the alert has cleared by itself.")
         self._was_alerted = alert is not None
-
-
-def _progress(status: "ModelStatus") -> str:
-    error = status.window.error or 0.0
-    bar = "#" * round(min(2 * error, 1) * BAR_WIDTH)
-    return f"{status.learned:>8,}  {status.window.log_loss:>8.4f}  {error:>7.2%}  {bar}".rstrip()

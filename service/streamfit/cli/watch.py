@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 BARS = "▁▂▃▄▅▆▇█"
 CURVE_POINTS = 40
-HEADER = ("model", "learned", "per s", "backlog", "rejected", "window", "mean", "previous")
+HEADER = ("model", "learned", "per s", "backlog", "rejected", "error", "running mean", "previous label")
 PATIENCE_SECONDS = 5.0
 
 Frame = list["RenderableType"]
@@ -115,7 +115,9 @@ def _row(status: "ModelStatus") -> list[str]:
 def _shown(figure: str, value: float | None) -> str:
     if value is None:
         return "-"
-    return f"{value:.2%}" if figure == "error" else f"{value:.4g}"
+    if figure == "error":
+        return f"{value:.2%}"
+    return f"{value:,.0f}" if 1e3 <= value < 1e12 else f"{value:.4g}"
 
 
 def _curve(client: "Client", name: str) -> Iterator["RenderableType"]:

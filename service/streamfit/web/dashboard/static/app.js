@@ -30,7 +30,7 @@ async function refresh() {
   showConnection(failure);
   clearTimeout(timer);
   // A slow server is asked less often, and a hidden tab or a locked page not at all.
-  const pause = Math.max(REFRESH_MS, 3 * (performance.now() - started) * !failure);
+  const pause = Math.max(REFRESH_MS, failure ? 0 : performance.now() - started);
   if (!document.hidden && failure?.status !== 401) timer = setTimeout(refresh, pause);
 }
 

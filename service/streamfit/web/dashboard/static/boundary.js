@@ -25,7 +25,8 @@ export function boundaryPanel(name) {
     const [xs, ys] = fields.map(steps);
     const grid = ys.flatMap((y) => xs.map((x) => ({ features: { [fields[0].name]: x, [fields[1].name]: y } })));
     cells = await askModel(name, "/predict", JSON.stringify(grid));
-    classes = [...new Set([...(status.spec.task === "binary" ? status.classes ?? [] : []), ...cells.map((cell) => cell.prediction)])];
+    const predicted = new Set(cells.map((cell) => cell.prediction));
+    classes = status.classes.length > TONES.length ? status.classes.filter((label) => predicted.has(label)) : status.classes;
     const range = (_, first, last) => [first, last];
     const options = {
       scales: { x: { time: false, range }, y: { range } },

@@ -2,16 +2,17 @@
 
 import { askModel } from "./api.js";
 import { axis, Chart, fromZero, line, xAxis } from "./chart.js";
-import { colour, h, offer, panel, select } from "./dom.js";
+import { colour, fill, h, offer, panel, select } from "./dom.js";
 import { clock, compact, count, FIGURES, mainFigures } from "./format.js";
 
-const LEAST_SECONDS_SHOWN = 30;
+const LEAST_SECONDS_SHOWN = 5;
 const FLOW_POINTS = 300;
 
 export function curvePanel(name) {
   const chart = new Chart("The model's error against the two baselines, by samples learned", 270);
   const [figures, spans] = [select("Figure", draw), select("Span", draw)];
   const empty = h("p.empty", "The curve starts with the first labelled sample.");
+  const risesNote = h("p.muted");
   let history, throughput;
 
   function chosenCurve() {
@@ -37,11 +38,19 @@ export function curvePanel(name) {
     offer(figures, mainFigures(status.spec).map((figure) => [figure, FIGURES[figure].name]));
     const steps = history.recent.map(({ step }, i) => [String(i), `Steps of ${compact(step)}`]);
     offer(spans, [["live", "Latest"], ["all", "Since the start"], ...steps]);
+    fill(risesNote, describeRises(status.trend));
     draw();
   }
 
-  const element = panel("Error as it learns", { controls: [figures, spans], wide: true }, chart.element, empty);
+  const element = panel("Error as it learns", { controls: [figures, spans], wide: true }, chart.element, empty, risesNote);
   return { element, update };
+}
+
+/** On a fast stream an alert can come and clear between two refreshes. */
+function describeRises({ rises, latest_rises: latest, figure }) {
+  if (!rises) return null;
+  const times = rises === 1 ? "once," : `${count(rises)} times, most recently`;
+  return `${FIGURES[figure].name} has risen ${times} near sample ${count(latest.at(-1).raised_at)}.`;
 }
 
 function curveOptions(show, isLog, drawBehind) {

@@ -2,7 +2,7 @@
 
 import { askModel } from "./api.js";
 import { fill, h, panel, scroller, table } from "./dom.js";
-import { clock, count, duration, number, percent } from "./format.js";
+import { clock, count, duration, number } from "./format.js";
 
 const REJECTED_SHOWN = 20;
 const CONTENT_CHARACTERS = 200;
@@ -76,7 +76,7 @@ export function featuresPanel() {
     element.hidden = !features?.fields.length;
     if (element.hidden) return;
     const { count: used, limit, nonzero, evicted, fields } = features;
-    fill(usage, `${count(used)} in the table (${percent(used / limit)} full), ${count(nonzero)} non-zero weights, ${count(evicted)} evicted.`);
+    fill(usage, `${count(used)} of at most ${count(limit)}, ${count(nonzero)} non-zero weights, ${count(evicted)} evicted.`);
     fill(mistakes, perceptron && `Perceptron: ${count(perceptron.mistakes)} mistakes, radius ${number(perceptron.radius)}.`);
     const row = ({ name, kind, center, scale }) => [h("bdi", name), kind, number(center), number(scale)];
     fill(body, table(["Name", "Kind", "Centre", "Scale"], fields.slice(0, FIELDS_SHOWN).map(row)));

@@ -24,20 +24,16 @@ export function modelView(name) {
   const title = h("div.row", h("a", { href: "#/" }, "Models"), h("span.muted", "/"), h("h1", name), subtitle);
 
   async function refresh() {
-    try {
-      const status = await askModel(name);
-      fill(subtitle, method(status));
-      fill(chips, verdicts(status));
-      fill(notices, staleNotice(status), alerts(status));
-      fill(tiles, [...figureTiles(status), ...flowTiles(status)]);
-      grid.hidden = false;
-      await Promise.all(panels.map((panel) => panel.update(status)));
-    } catch (error) {
+    const status = await askModel(name).catch((error) => {
       if (![404, 422].includes(error.status)) throw error;
-      fill(notices, h("p.alert.warning", `There is no model named ${name}.`));
-      [subtitle, chips, tiles].forEach((part) => fill(part));
-      grid.hidden = true;
-    }
+    });
+    grid.hidden = !status;
+    fill(subtitle, status && method(status));
+    fill(chips, status && verdicts(status));
+    fill(tiles, status && [figureTiles(status), flowTiles(status)]);
+    if (!status) return fill(notices, h("p.alert.warning", `There is no model named ${name}.`));
+    fill(notices, staleNotice(status), alerts(status));
+    await Promise.all(panels.map((panel) => panel.update(status)));
   }
 
   return { elements: [h("div.row.spread", title, chips), notices, tiles, grid], refresh, close: closeCharts };

@@ -77,7 +77,7 @@ export function calibrationPanel() {
     chart.draw("calibration", options, data);
   }
 
-  const note = h("p.muted", "Points on the diagonal mean that the probabilities can be trusted.");
+  const note = h("p.muted", "On the diagonal, the probabilities can be trusted.");
   return spanPanel("Calibration", (metrics) => metrics.calibration, draw, chart.element, note);
 }
 

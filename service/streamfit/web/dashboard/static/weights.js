@@ -26,7 +26,9 @@ export function weightsPanel(name) {
     if (drawn?.version === version || Date.now() - drawn?.time < REFRESH_MS) return;
     const { weights } = await askModel(name, `/weights?limit=${SHOWN}`);
     const named = (row) => [row.class == null ? row.name : `${row.name} → ${row.class}`, row.weight];
-    fill(body, status.learned ? bars(weights.map(named)) : h("p.empty", "Nothing is learned yet."));
+    // A multiclass model's list starts with a bias for every class.
+    const strongest = status.spec.task === "multiclass" ? weights.slice(-SHOWN) : weights;
+    fill(body, status.learned ? bars(strongest.map(named)) : h("p.empty", "Nothing is learned yet."));
     drawn = { version, time: Date.now() };
   }
 
@@ -34,7 +36,7 @@ export function weightsPanel(name) {
 }
 
 export function trialPanel(name) {
-  const input = h("textarea", { rows: 3, spellcheck: "false", "aria-label": "Features as JSON", placeholder: '{"price": 3.5}' });
+  const input = h("textarea", { rows: 4, spellcheck: "false", "aria-label": "Features as JSON", placeholder: '{"price": 3.5}' });
   const result = h("div.stack", { "aria-live": "polite" });
   const form = h("form.stack", input, h("div.row", h("button.primary", "Predict"), h("span.muted", "Nothing is learned from it.")));
 
