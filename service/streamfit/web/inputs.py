@@ -108,7 +108,12 @@ async def _call(request: Request) -> Call:
 async def _model_call(
     request: Request,
     name: Annotated[
-        str, Path(description="The model's name.", examples=["clicks"], json_schema_extra=NAME_SCHEMA)
+        str,
+        Path(
+            description="The model's name.",
+            openapi_examples={"name": {"value": "clicks"}},
+            json_schema_extra=NAME_SCHEMA,
+        ),
     ],
     wait: Annotated[
         bool, Query(description="Answer only once everything in the stream so far is learned and visible.")

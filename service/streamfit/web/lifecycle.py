@@ -15,7 +15,9 @@ from streamfit_client.errors import HTTPError
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["A model's life"])
 
-SnapshotName = Annotated[str, Path(examples=["known-good"], json_schema_extra=NAME_SCHEMA)]
+SnapshotName = Annotated[
+    str, Path(openapi_examples={"name": {"value": "known-good"}}, json_schema_extra=NAME_SCHEMA)
+]
 
 
 @router.patch("", openapi_extra=schemas.body(schemas.Retuning), responses=schemas.CONTROL_REPLIES)
