@@ -1,16 +1,15 @@
 """How a model's stream stands, as opposed to what the model has learned from it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from redis import Redis
+from redis.exceptions import ResponseError
 
 from streamfit.store.errors import unknown_model
 from streamfit.store.keys import StoreKeys
 from streamfit.store.roster import live_workers
 from streamfit.store.scripts import as_dict, run_script
-from streamfit_client.retry import Backoff
-from streamfit_client.transaction import transact
 
 IDLE_SECONDS = 5.0
 
@@ -37,9 +36,9 @@ def read_facts(redis: Redis, keys: StoreKeys) -> Facts:
     flat, (owner, problem), now, is_marked, backlog, added = run_script(redis, "facts", keys.all)
     meta, oldest = as_dict(flat), None
     if meta and backlog:
-        meta, stream = _meta_and_stream(redis, keys)
-        backlog, added = stream[b"length"], stream[b"entries-added"]
-        oldest = stream[b"entries"][0][0] if backlog else None
+        stream, meta = _stream_then_meta(redis, keys)
+        backlog, added = stream["length"], stream["entries-added"]
+        oldest = next(iter(stream["entries"]), None)
     if not meta:
         raise unknown_model(keys.name)
     is_owned = owner and owner.decode() in live_workers(redis)
@@ -58,18 +57,25 @@ def read_facts(redis: Redis, keys: StoreKeys) -> Facts:
     )
 
 
-def _meta_and_stream(redis: Redis, keys: StoreKeys) -> tuple[dict[bytes, bytes], dict[bytes, Any]]:
-    """At one instant, and not through Lua, since the reply carries an entry."""
-    commands = [("HGETALL", keys.meta), ("XINFO", "STREAM", keys.samples, "FULL", "COUNT", 1)]
-    meta, stream = transact(redis, keys.meta, commands, 0, Backoff(0))
-    return as_dict(meta), as_dict(stream)
+def _stream_then_meta(redis: Redis, keys: StoreKeys) -> tuple[dict[str, Any], dict[bytes, bytes]]:
+    """Not through Lua, since the reply carries an entry, nor MULTI, which a full Redis may refuse.
+
+    In this order, a commit in between can hide a loss for a moment, but never feigns one.
+    """
+    try:
+        stream = redis.execute_command("XINFO STREAM", keys.samples, "FULL", "COUNT", 1, full=True)  # type: ignore[no-untyped-call]
+    except ResponseError as error:
+        if "no such key" not in str(error):
+            raise
+        stream = {"length": 0, "entries-added": 0, "entries": {}}
+    return stream, cast(dict[bytes, bytes], redis.hgetall(keys.meta))
 
 
 def _lost(meta: dict[bytes, bytes], removed: int, is_marked: bool) -> int:
     """Every entry that has left the stream was either consumed by a checkpoint or lost."""
     if not is_marked:  # a new stream, from which nothing was consumed yet
         return int(meta[b"lost"]) + removed
-    return int(meta[b"lost_before"]) + max(0, removed - int(meta[b"consumed"]))
+    return max(int(meta[b"lost"]), int(meta[b"lost_before"]) + removed - int(meta[b"consumed"]))
 
 
 def _rates(meta: dict[bytes, bytes], now: int, backlog: int) -> tuple[float, float | None]:
