@@ -66,6 +66,11 @@ def test_bad_json_lines_are_reported_and_the_first_value_fixes_no_kind(read):
     assert "feature 'x': 'many' is not a number" in result.bad[0].reason
 
 
+def test_a_key_named_features_hides_no_other(read):
+    result = read('{"features": ["pool"], "rooms": 3, "label": 1}', name="data.jsonl")
+    assert result.samples == [{"features": {"features": ["pool"], "rooms": 3}, "label": 1}]
+
+
 def test_json_dates_are_respelled(read):
     content = '{"day": "31/01/2024 1:05 pm", "label": 0}\n{"day": "01/02/2024", "label": 1}'
     assert read(content, name="data.jsonl").column("day") == ["2024-01-31T13:05:00", "2024-02-01"]

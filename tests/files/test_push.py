@@ -82,12 +82,28 @@ def test_a_file_that_changed_is_resumed_only_on_request(
     assert client.status(model_name).learned == ROWS + 1
 
 
+def test_resuming_does_not_depend_on_what_the_model_has_learned(
+    service, client, model_name, tmp_path, monkeypatch, small_blocks
+):
+    rows = [
+        {"price": f"{n}.5", "zip": "00420" if n % 3 else "420", "label": int(n % 3 > 0)} for n in range(200)
+    ]
+    (path := tmp_path / "data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    interrupt_push(service, monkeypatch, model_name, path, arrives=True)
+    client.status(model_name, wait=True)
+    assert service.invoke("push", model_name, str(path)).returncode == 0
+    assert client.status(model_name).metrics == streamfit.fit(path).metrics
+    (path := tmp_path / "rows.csv").write_text("zip,price\n00420,1\n420,1\n")
+    answers = csv.DictReader(service.invoke("predict", model_name, str(path)).stdout.splitlines())
+    assert [row["prediction"] for row in answers] == ["1", "0"]
+
+
 def test_a_journal_that_was_cut_short_falls_back_to_the_request_before():
-    with Journal("cut short", None) as journal:
+    with Journal(b"cut short", None) as journal:
         first = journal.note(10, "arrow", b"first")
         journal.note(20, "arrow", b"second")
     journal._paths[1].write_bytes(journal._paths[1].read_bytes()[:-1])
-    with Journal("cut short", None) as journal:
+    with Journal(b"cut short", None) as journal:
         assert journal.last == first
 
 
@@ -129,7 +145,7 @@ def test_an_open_pipe_is_learned_as_it_comes(service, client, model_name):
 
 
 def test_push_does_not_import_numba(service, model_name, data):
-    script = "import atexit, sys; from streamfit.cli import main; atexit.register(lambda: print('numba' in sys.modules)); main()"
+    script = "import sys, streamfit.cli\ntry: streamfit.cli.main()\nfinally: print('numba' in sys.modules)"
     command = [sys.executable, "-c", script, "push", model_name, data, "--url", service.url]
     assert subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout.endswith(
         "False\n"

@@ -153,6 +153,11 @@ def test_one_padded_cell_does_not_turn_numbers_into_categories(read):
     assert (result.dataset.reading.kinds, [row.line for row in result.bad]) == ({"x": "numeric"}, [9])
 
 
+def test_a_repeated_header_is_no_sample(read):
+    result = read("x,label\nhello,ham\nx,label\nwin,spam\n")
+    assert (result.labels, result.bad) == (["ham", "spam"], [(3, "the row repeats the header")])
+
+
 def test_na_is_a_category_among_categories(read):
     assert read("x,label\nNA,0\nFR,1\n").column("x") == ["NA", "FR"]
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -138,3 +139,10 @@ def test_the_two_gaussian_experiment_matches_the_textbook(tmp_path):
     assert [float(row[2]) for row in rows] == pytest.approx([0.0039, 0.0006, 0.0018], rel=0.3)
     assert max(float(row[3].rstrip("%")) for row in rows) < 0.1
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "offline.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert float(capsys.readouterr().out.split()[0]) < 0.1

@@ -121,10 +121,11 @@ def _push(client: "Client", before: "ModelStatus", dataset: "Dataset", sending: 
 
     creation, _, rollbacks = (before.generation or "").partition(".")
     seed = sending.shuffle_seed
-    file_version = dataset.source.version if dataset.source else None
-    version = file_version and f"{file_version} {seed} {rollbacks}"
+    assert dataset.source
+    identity = f"{before.name} {creation} ".encode() + dataset.source.opening(dataset.first_line)
+    version = dataset.source.version and f"{dataset.source.version} {seed} {rollbacks}"
     bad_rows = BadRows(sending.bad_rows, beside=dataset.name)
-    with Journal(f"{before.name} {creation} {dataset.first_row}", version) as journal:
+    with Journal(identity, version) as journal:
         _settle_resuming(journal, version, sending.resume)
         upload = Upload(client, before.name, journal, bad_rows.add)
         try:

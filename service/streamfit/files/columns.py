@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from streamfit.files import dates, kinds, numbers
 from streamfit.files.chunks import Faults, label_array, whole_if_possible
-from streamfit.files.options import DecimalMark, FileError, Reading
+from streamfit.files.options import SEEN_AS_NUMBERS, DecimalMark, FileError, Reading
 
 _JUDGED_CELLS = 300
+_CODE = r"^\s*(0\d+|\d{16,})\s*$"
 _MISSING = sorted({spelled for word in numbers.MISSING for spelled in (word, word.upper(), word.title())})
 
 
@@ -23,7 +24,8 @@ class Column:
 
     def __init__(self, name: str, reading: Reading, file_mark: DecimalMark | None) -> None:
         self.name, self._reading = name, reading
-        self._role = reading.roles.get(name) or None
+        self._role = reading.role(name)
+        self._may_be_codes = reading.roles.get(name, "") in ("", SEEN_AS_NUMBERS)
         self._mark, self._order = reading.options.decimal, reading.options.dates
         self._file_mark = file_mark
         self._unit, self._is_whole = "", False
@@ -31,7 +33,7 @@ class Column:
 
     def features(self, cells: pa.Array, faults: Faults) -> pa.Array | None:
         """None while the column has had no value."""
-        if self.kind is None and (judged := judged_cells(cells)):
+        if self.kind is None and not self._settle_plain_numbers(cells) and (judged := judged_cells(cells)):
             self._settle(judged)
         if self.kind == "numeric":
             return self.numbers(cells, faults)
@@ -57,12 +59,30 @@ class Column:
             return self._by_value(cells, self._read_number, faults, pa.float64())
         return values
 
+    def _settle_plain_numbers(self, cells: pa.Array) -> bool:
+        """The common case, without a look at each cell, which a table of many columns can't afford."""
+        if self._role not in (None, "numeric") or self._file_mark == "comma":
+            return False
+        values = self._plain_numbers(cells)
+        if values is None or values.null_count == len(values):
+            return False
+        is_whole = bool(
+            pc.all(pc.ascii_is_decimal(_without_missing(pc.ascii_trim_whitespace(cells)))).as_py()
+        )
+        if self._may_be_codes and pc.any(pc.match_substring_regex(cells, _CODE)).as_py():
+            return False
+        self._is_whole, self._mark = is_whole and self._may_be_codes, self._file_mark
+        self.kind = self._reading.kinds[self.name] = "numeric"
+        return True
+
     def _settle(self, cells: list[str]) -> None:
         if self._role in (None, "numeric"):
             self._unit = kinds.shared_unit(cells)
             cells = [cell.removesuffix(self._unit) for cell in cells]
         self.kind = self._role or kinds.kind_of(self.name, cells)
-        if self.kind == "numeric":
+        if self._role and self._may_be_codes and any(map(numbers.is_code, cells)):
+            self.kind = "string"  # the model knows whether to read them as numbers
+        elif self.kind == "numeric":
             self._settle_numbers(cells)
         elif self.kind == "datetime":
             self._order = dates.order_of(self.name, cells, self._order)
@@ -73,7 +93,7 @@ class Column:
         self._reading.kinds[self.name] = self.kind
 
     def _settle_numbers(self, cells: list[str]) -> None:
-        self._is_whole = self._role is None and all(cell.isdigit() for cell in cells)
+        self._is_whole = self._may_be_codes and all(cell.isdigit() for cell in cells)
         self._mark = self._mark or numbers.evident_mark(cells) or self._file_mark
         unclear = next((cell for cell in cells if "," in cell and len(numbers.readings(cell)) > 1), None)
         if unclear and self._mark is None:
@@ -133,7 +153,7 @@ def judged_cells(cells: pa.Array) -> list[str]:
     present = _without_missing(pc.utf8_trim_whitespace(cells)).drop_null()
     picked = present[:: max(1, len(present) // _JUDGED_CELLS)].to_pylist()
     if any(cell.isdigit() for cell in picked):
-        picked += present.filter(pc.match_substring_regex(present, r"^(0\d+|\d{16,})$"))[:3].to_pylist()
+        picked += present.filter(pc.match_substring_regex(present, _CODE))[:3].to_pylist()
     return [cell for cell in picked if not numbers.is_missing(cell)]
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamfit.files.chunks import Faults, tracked, with_faults
-from streamfit.files.options import FileError, Reading, ReadOptions, listed, no_such_column
+from streamfit.files.options import SEEN_AS_NUMBERS, FileError, Reading, ReadOptions, listed, no_such_column
 from streamfit.files.reader import read_chunks, read_memory
 from streamfit.files.shuffle import shuffled
 from streamfit.files.source import Source
@@ -25,8 +25,9 @@ SORTED_WARNING = (
     "the rows are sorted by label, which flatters the running error and skews the model towards the last "
     "rows; pass --shuffle"
 )
-_ROLE_OF_KIND = {"number": "numeric", "category": "categorical"}
-_ROLE_OF_KIND |= {kind: kind for kind in ("numeric", "string", "text", "datetime")}
+_ROLE_OF_KIND = {"numeric": SEEN_AS_NUMBERS} | {
+    kind: kind for kind in ("categorical", "string", "text", "datetime")
+}
 _SURVEYED_ROWS, _SURVEYED_CHUNKS = 20_000, 4
 
 
@@ -66,6 +67,7 @@ class Dataset:
         self._new_reading = partial(Reading, options or ReadOptions(), {**(known or {}), **roles_of(chosen)})
         self._whole_survey, self.rows = LabelSurvey(), 0
         is_complete = self._look_ahead()
+        self.first_line: int = self._ahead[0]["line"][0].as_py()
         try:
             self.settings = chosen if known is not None else self._infer(chosen, positive, is_complete)
         except FileError as error:
@@ -90,11 +92,6 @@ class Dataset:
     def classes(self) -> list[str]:
         """Those seen while reading ahead."""
         return list(self._survey.counts)
-
-    @property
-    def first_row(self) -> str:
-        """Tells one input from another, until iteration starts."""
-        return repr(self._ahead[0].select(["features", "label"]).slice(0, 1).to_pylist())
 
     @property
     def is_sorted(self) -> bool:

@@ -1,9 +1,10 @@
 """CSV and its relatives. Arrow parses a well-formed block at once; any other is mended line by line first."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from streamfit.files.options import Reading
 from streamfit.files.records import Records
 from streamfit.files.source import Block, lines_of
 
+_JUDGED_BYTES = 128 << 10
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
 
@@ -40,11 +42,20 @@ def read_delimited(blocks: Iterator[Block], reading: Reading) -> Iterator[pa.Tab
         if not columns:
             mark = reading.options.decimal or file_mark(cells)
             columns = [Column(name, reading, mark) for name in reading.columns]
+        if label is not None and layout.lines_before_data:
+            faults |= _repeated_headers(cells, layout.names, label)
         features = {columns[at].name: columns[at].features(cells[at], faults) for at in used}
         labels = None if label is None else columns[label].labels(cells[label])
         weights = None if weight is None else columns[weight].numbers(cells[weight], faults)
         present = {name: values for name, values in features.items() if values is not None}
         yield make_chunk(struct_of(present, len(lines)), lines, faults, label=labels, weight=weights)
+
+
+def _repeated_headers(cells: list[pa.Array], names: list[str], label: int) -> Faults:
+    """Files that were joined end to end have them."""
+    suspects = pc.indices_nonzero(pc.equal(cells[label], names[label])).to_pylist()
+    repeats = (at for at in suspects if [(column[at].as_py() or "").strip() for column in cells] == names)
+    return dict.fromkeys(repeats, "the row repeats the header")
 
 
 def _read_head(blocks: Iterator[Block], reading: Reading) -> tuple[Layout, Block]:
@@ -65,7 +76,9 @@ def _read_head(blocks: Iterator[Block], reading: Reading) -> tuple[Layout, Block
 
 
 def _first_lines(data: bytes) -> list[str]:
-    return [line.decode() for line in data.split(b"\n", JUDGED_LINES)[:-1]]
+    lines = data.split(b"\n", JUDGED_LINES)[:-1]
+    within = bisect(list(accumulate(map(len, lines))), _JUDGED_BYTES)
+    return [line.decode() for line in lines[: max(within, 12)]]
 
 
 def _read_cells(blocks: Iterator[Block], layout: Layout) -> Iterator[Cells]:

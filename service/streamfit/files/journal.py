@@ -38,10 +38,10 @@ class Request(msgspec.Struct):
 class Journal:
     """Two files take turns, so a write that is cut short leaves the request before it."""
 
-    def __init__(self, identity: str, input_version: str | None) -> None:
+    def __init__(self, identity: bytes, input_version: str | None) -> None:
         folder = Path(platformdirs.user_state_dir("streamfit")) / "pushes"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        name = xxhash.xxh3_128_hexdigest(identity.encode())
+        name = xxhash.xxh3_128_hexdigest(identity)
         self._paths = [folder / f"{name}.{turn}" for turn in (0, 1)]
         self._lock = FileLock(folder / f"{name}.lock", timeout=0)
         self._input_version = input_version
@@ -57,6 +57,8 @@ class Journal:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self.last is None:
+            Path(self._lock.lock_file).unlink(missing_ok=True)
         self._held.close()
 
     def note(self, rows_after: int, form: str, body: bytes | memoryview) -> Request:

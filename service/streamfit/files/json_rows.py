@@ -16,7 +16,7 @@ from streamfit.files.chunks import Faults, label_array, make_chunk
 from streamfit.files.options import FileError, Reading, find_column, no_such_column
 from streamfit.files.source import MAX_LINE_BYTES, Block
 from streamfit_client.labels import sample_weight
-from streamfit_client.samples import encode
+from streamfit_client.samples import SAMPLE_KEYS, encode
 
 _JUDGED_ROWS = 300
 _DICTS = 4096
@@ -99,9 +99,8 @@ def _parse_values(texts: Iterable[str]) -> Iterator[Parsed]:
 class _Samples:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
-        self._read_number = partial(numbers.read_number, mark=reading.options.decimal)
         self._readers: dict[str, Callable[[str], Any]] = {  # for the strings of these features
-            name: self._read_number for name, role in reading.roles.items() if role == "numeric"
+            name: self._read_number for name in reading.roles if reading.role(name) == "numeric"
         }
         self._is_judged = False
 
@@ -123,7 +122,7 @@ class _Samples:
         )
 
     def _judge(self, rows: list[dict[str, Any]]) -> None:
-        """Find the label's key, and the features that hold numbers or dates even if their first value doesn't."""
+        """Find the label's key, and the features that hold numbers or dates, whatever comes first."""
         reading, keys = self._reading, list(dict.fromkeys(key for row in rows for key in row))
         if not rows:
             return
@@ -138,7 +137,7 @@ class _Samples:
                 if value is not None and not (isinstance(value, str) and numbers.is_missing(value)):
                     seen[name].append(value)
         for name, values in seen.items():
-            kind = reading.roles.get(name) or Counter(map(_kind_of, values)).most_common(1)[0][0]
+            kind = reading.role(name) or Counter(map(_kind_of, values)).most_common(1)[0][0]
             reading.kinds[name] = kind
             if kind == "numeric":
                 self._readers[name] = self._read_number
@@ -151,7 +150,7 @@ class _Samples:
         if key not in row:
             key = next((name for name in row if name.casefold() == self._reading.label.casefold()), None)
         label = None if key is None else row.pop(key)
-        if isinstance(row.get("features"), dict | list):
+        if isinstance(row.get("features"), dict | list) and row.keys() <= {*SAMPLE_KEYS, weight_key}:
             return row["features"], label, row.get(weight_key or "weight")
         return row, label, row.pop(weight_key, None) if weight_key else None
 
@@ -167,6 +166,10 @@ class _Samples:
         if isinstance(label, str):
             label.encode()  # half a surrogate pair is no text
         return msgspec.msgpack.encode(features), label, None if weight is None else sample_weight(weight)
+
+    def _read_number(self, text: str) -> float | str | None:
+        """Whether `00420` is a code is left to the model, as on every other route."""
+        return text if numbers.is_code(text) else numbers.read_number(text, self._reading.options.decimal)
 
     def _converted(self, name: str, text: str) -> Any:
         try:

@@ -12,6 +12,9 @@ Format = Literal["csv", "jsonl", "json", "parquet", "libsvm", "vw"]
 DateOrder = Literal["day-first", "month-first"]
 DecimalMark = Literal["point", "comma"]
 
+# The role of a feature that nobody declared, and in which a model has seen numbers. It may yet take codes.
+SEEN_AS_NUMBERS = "seen as numbers"
+
 _ENDS = {"first": 0, "last": -1}
 
 
@@ -50,6 +53,10 @@ class Reading:
     @property
     def label(self) -> str:
         return self.options.label or "label"
+
+    def role(self, name: str) -> str | None:
+        role = self.roles.get(name) or None
+        return "numeric" if role == SEEN_AS_NUMBERS else role
 
     def name_columns(self, names: Sequence[str]) -> tuple[int | None, int | None]:
         """Adopt a table's names, in the model's spelling. Returns where the label and the weight are."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from streamfit.files.numbers import readings
 from streamfit_client.limits import MAX_STRING_BYTES
 
-_TYPICAL_LINES = 200
+_TYPICAL_LINES, _TYPICAL_CELLS = 200, 10_000
 _CLOSING = re.compile(r'(?:[^"]++|"")*+"')
 
 
@@ -54,7 +54,7 @@ class Records:
     def __init__(self, delimiter: str, width: int) -> None:
         self._delimiter, self._width = delimiter, width
         self._typical: list[set[str]] = [set() for _ in range(width)]
-        self._typical_lines = 0
+        self._lines_to_note = min(_TYPICAL_LINES, 5 + _TYPICAL_CELLS // width)
         self.held: list[str] = []
 
     def read(self, lines: list[str], first_line: int, *, final: bool = False) -> Iterator[Record]:
@@ -76,8 +76,8 @@ class Records:
 
     def note_typical(self, lines: Sequence[str]) -> None:
         """Learn what rows look like, to tell a stray quote from a cell of several lines."""
-        for line in lines[: max(0, _TYPICAL_LINES - self._typical_lines)]:
-            self._typical_lines += 1
+        for line in lines[: self._lines_to_note]:
+            self._lines_to_note -= 1
             cells = self._fitted(split_cells(line, self._delimiter))
             if len(cells) == self._width and line.count('"') % 2 == 0:
                 for seen, cell in zip(self._typical, cells, strict=True):
@@ -85,7 +85,7 @@ class Records:
 
     @property
     def knows_typical(self) -> bool:
-        return self._typical_lines >= _TYPICAL_LINES
+        return not self._lines_to_note
 
     def _record(self, line: int, text: str) -> Record:
         cells = self._fitted(split_cells(text, self._delimiter))
@@ -104,7 +104,7 @@ class Records:
             return start + 1
         size = rows_inside = 0
         for at in range(start + 1, len(lines)):
-            if '"' in lines[at] and not _is_open("\n".join(lines[start : at + 1]), self._delimiter):
+            if '"' in lines[at] and not _is_open('"' + lines[at], self._delimiter):
                 return at + 1 if self._is_one_record(lines[start : at + 1], rows_inside) else start + 1
             size += len(lines[at]) + 1
             rows_inside += self._is_row(lines[at])

@@ -18,6 +18,7 @@ from streamfit.files.options import FileError
 from streamfit_client.limits import MAX_ENTRY_BYTES
 
 BLOCK_BYTES = 4 << 20
+_START_BYTES = 64 << 10
 MAX_LINE_BYTES = MAX_ENTRY_BYTES // 4
 # How long a pipe's first bytes wait for more. The first block waits longest: it sets the columns' kinds.
 _FIRST_PATIENCE, _PATIENCE = 0.5, 0.05
@@ -46,6 +47,7 @@ class Source:
         self.size = facts.st_size if stat.S_ISREG(facts.st_mode) else None
         self.version = f"{facts.st_size}:{facts.st_mtime_ns}" if self.is_file else None
         self.is_compressed = False
+        self._start = b""
         self.is_waiting = False  # the pipe is open, and has given all that it has for now
         self.bytes_read = 0
 
@@ -53,10 +55,15 @@ class Source:
     def share_read(self) -> float | None:
         return self.bytes_read / self.size if self.size else None
 
+    def opening(self, lines: int) -> bytes:
+        """The first lines as they were read, which tell one input from another however it is parsed."""
+        has_no_lines = self._start.lstrip().startswith((b"PAR1", b"[", b"{\n"))
+        return self._start[:4096] if has_no_lines else b"\n".join(self._start.split(b"\n")[:lines])
+
     def pieces(self) -> Iterator[bytes]:
         """The decompressed bytes. A pipe gives what it has so far, rather than wait for a full block."""
-        self.bytes_read = 0
-        # Once glibc has freed one large buffer it reuses smaller ones, rather than fault in new pages for each.
+        self.bytes_read, self._start = 0, b""
+        # Once glibc has freed a large buffer it reuses smaller ones, rather than map new pages for each.
         bytes(7 * BLOCK_BYTES)
         return self._read() if self.size is not None else self._gathered()
 
@@ -77,6 +84,7 @@ class Source:
                 read = stream.read1 if self.size is None else stream.read
                 while piece := read(BLOCK_BYTES):
                     self.bytes_read = self.bytes_read + len(piece) if self.size is None else raw.tell()
+                    self._start += piece[: _START_BYTES - len(self._start)]
                     yield piece
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise FileError(f"its gzip data is damaged or cut short ({error})") from None

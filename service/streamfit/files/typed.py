@@ -9,6 +9,7 @@ import pyarrow as pa
 from streamfit.files.chunks import make_chunk, split, struct_of
 from streamfit.files.options import FileError, Reading
 from streamfit.files.source import BLOCK_BYTES
+from streamfit_client.samples import SAMPLE_KEYS
 
 _KINDS: list[tuple[Callable[[Any], bool], str]] = [
     (pa.types.is_boolean, "boolean"),
@@ -44,7 +45,7 @@ def read_batches(batches: Iterable[pa.RecordBatch], reading: Reading) -> Iterato
         columns = [_plain(column) for column in batch.columns]
         named = {name: columns[at] for at, name in enumerate(reading.columns) if at not in (label, weight)}
         labels, weights = (None if at is None else columns[at] for at in (label, weight))
-        if "features" in named and pa.types.is_nested(named["features"].type) and _is_sample_layout(named):
+        if "features" in named and pa.types.is_nested(named["features"].type) and named.keys() <= SAMPLE_KEYS:
             features, weights = named["features"], named.get("weight", weights)
             reading.kinds.update(_inner_kinds(features.type, reading))
         else:
@@ -58,10 +59,6 @@ def read_batches(batches: Iterable[pa.RecordBatch], reading: Reading) -> Iterato
         lines = np.arange(len(batch)) + first_row
         first_row += len(batch)
         yield from split(make_chunk(features, lines, {}, label=labels, weight=weights), BLOCK_BYTES * 3 // 2)
-
-
-def _is_sample_layout(named: dict[str, pa.Array]) -> bool:
-    return named.keys() <= {"features", "weight", "id"}
 
 
 def _inner_kinds(features: Any, reading: Reading) -> dict[str, str]:
@@ -78,4 +75,4 @@ def _plain(column: pa.Array) -> pa.Array:
 def _kind(name: str, of: Any, reading: Reading) -> str:
     if name.startswith("__index_level_"):
         return "ignore"  # the index of a pandas frame
-    return reading.roles.get(name) or next((kind for test, kind in _KINDS if test(of)), "string")
+    return reading.role(name) or next((kind for test, kind in _KINDS if test(of)), "string")
