@@ -13,7 +13,8 @@ from tests.support import STREAMFIT, free_port, wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
 PIXEL = """(canvas, [x, y]) => {
-    const [red, , blue, alpha] = canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data;
+    const pixel = canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1);
+    const [red, , blue, alpha] = pixel.data;
     return alpha ? (blue > red ? "blue" : "orange") : "blank";
 }"""
 

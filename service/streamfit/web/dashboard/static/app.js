@@ -25,7 +25,10 @@ function open() {
 async function refresh() {
   clearTimeout(timer);
   const [asked, started] = [view, performance.now()];
-  const failure = await asked.refresh().then(() => null, (error) => error);
+  const failure = await asked.refresh().then(
+    () => null,
+    (error) => error,
+  );
   if (asked !== view) return;
   showConnection(failure);
   clearTimeout(timer);
@@ -50,7 +53,8 @@ function showConnection(failure) {
 
 function describe(failure) {
   if (!(failure instanceof Refusal)) console.warn(failure);
-  const cause = failure instanceof Refusal ? `The server says: ${failure.message}.` : "The server can't be reached.";
+  const cause =
+    failure instanceof Refusal ? `The server says: ${failure.message}.` : "The server can't be reached.";
   return `${cause} ${lastHeard ? `These figures are from ${clock(lastHeard)}. ` : ""}Trying again every second.`;
 }
 

@@ -23,14 +23,22 @@ export function boundaryPanel(name) {
     const version = `${status.generation} ${status.learned} ${status.spec.threshold}`;
     if (element.hidden || drawn?.version === version || Date.now() - drawn?.time < REFRESH_MS) return;
     const [xs, ys] = fields.map(steps);
-    const grid = ys.flatMap((y) => xs.map((x) => ({ features: { [fields[0].name]: x, [fields[1].name]: y } })));
+    const grid = ys.flatMap((y) =>
+      xs.map((x) => ({ features: { [fields[0].name]: x, [fields[1].name]: y } })),
+    );
     cells = await askModel(name, "/predict", JSON.stringify(grid));
     const predicted = new Set(cells.map((cell) => cell.prediction));
-    classes = status.classes.length > TONES.length ? status.classes.filter((label) => predicted.has(label)) : status.classes;
+    classes =
+      status.classes.length > TONES.length
+        ? status.classes.filter((label) => predicted.has(label))
+        : status.classes;
     const range = (_, first, last) => [first, last];
     const options = {
       scales: { x: { time: false, range }, y: { range } },
-      axes: [xAxis(number, { label: fields[0].name, space: 60 }), axis(number, { label: fields[1].name, size: 44 })],
+      axes: [
+        xAxis(number, { label: fields[0].name, space: 60 }),
+        axis(number, { label: fields[1].name, size: 44 }),
+      ],
       series: [{}, { paths: () => null, points: { show: false } }],
       legend: { show: false },
       cursor: { show: false },

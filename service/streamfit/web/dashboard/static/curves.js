@@ -35,14 +35,23 @@ export function curvePanel(name) {
 
   async function update(status) {
     [history, throughput] = [await askModel(name, "/history"), status.throughput ?? 0];
-    offer(figures, mainFigures(status.spec).map((figure) => [figure, FIGURES[figure].name]));
+    offer(
+      figures,
+      mainFigures(status.spec).map((figure) => [figure, FIGURES[figure].name]),
+    );
     const steps = history.recent.map(({ step }, i) => [String(i), `Steps of ${compact(step)}`]);
     offer(spans, [["live", "Latest"], ["all", "Since the start"], ...steps]);
     fill(risesNote, describeRises(status.trend));
     draw();
   }
 
-  const element = panel("Error as it learns", { controls: [figures, spans], wide: true }, chart.element, empty, risesNote);
+  const element = panel(
+    "Error as it learns",
+    { controls: [figures, spans], wide: true },
+    chart.element,
+    empty,
+    risesNote,
+  );
   return { element, update };
 }
 
@@ -80,12 +89,15 @@ function markRises(plot, rises) {
   [ctx.textAlign, ctx.textBaseline] = ["left", "top"];
   for (const { raised_at: start, cleared_at: end } of rises) {
     if (start > max || (end ?? max) < min) continue;
-    const [left, right] = [Math.max(start, min), Math.min(end ?? max, max)].map((x) => plot.valToPos(x, "x", true));
+    const [left, right] = [Math.max(start, min), Math.min(end ?? max, max)].map((x) =>
+      plot.valToPos(x, "x", true),
+    );
     ctx.fillStyle = colour("contrast", 0.13);
     ctx.fillRect(left, bbox.top, right - left, bbox.height);
     ctx.fillStyle = colour("contrast");
     ctx.fillRect(left, bbox.top, devicePixelRatio, bbox.height);
-    if (right - left > 40 * devicePixelRatio) ctx.fillText("alert", left + 6 * devicePixelRatio, bbox.top + 4);
+    if (right - left > 40 * devicePixelRatio)
+      ctx.fillText("alert", left + 6 * devicePixelRatio, bbox.top + 4);
   }
   ctx.restore();
 }
@@ -102,7 +114,13 @@ export function flowPanel() {
     axes: [
       xAxis(clock),
       axis(compact, { size: 44 }),
-      axis(compact, { scale: "entries", side: 1, size: 40, grid: { show: false }, stroke: () => colour("contrast") }),
+      axis(compact, {
+        scale: "entries",
+        side: 1,
+        size: 40,
+        grid: { show: false },
+        stroke: () => colour("contrast"),
+      }),
     ],
     series: [
       line("Time", "muted", clock),

@@ -32,8 +32,23 @@ export function panel(title, { controls = [], wide = false }, ...body) {
 export const scroller = (label) => h("div.scroll", { tabindex: 0, role: "group", "aria-label": label });
 
 export function table(header, rows, selector = "table") {
-  const row = ([first, ...rest]) => h("tr", h("th", { scope: "row" }, first), rest.map((cell) => h("td", cell)));
-  return h(selector, h("thead", h("tr", header.map((name) => h("th", name)))), h("tbody", rows.map(row)));
+  const row = ([first, ...rest]) =>
+    h(
+      "tr",
+      h("th", { scope: "row" }, first),
+      rest.map((cell) => h("td", cell)),
+    );
+  return h(
+    selector,
+    h(
+      "thead",
+      h(
+        "tr",
+        header.map((name) => h("th", name)),
+      ),
+    ),
+    h("tbody", rows.map(row)),
+  );
 }
 
 export function select(label, onChange) {
@@ -45,7 +60,10 @@ export function select(label, onChange) {
 /** Sets a select's [value, text] choices, and keeps the chosen one if it is still there. */
 export function offer(element, choices) {
   const chosen = element.value;
-  fill(element, choices.map(([value, text]) => h("option", { value }, text)));
+  fill(
+    element,
+    choices.map(([value, text]) => h("option", { value }, text)),
+  );
   if (element.value !== chosen && choices.some(([value]) => value === chosen)) element.value = chosen;
 }
 

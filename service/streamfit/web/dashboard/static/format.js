@@ -8,7 +8,11 @@ const formatter = (options) => {
 export const count = formatter({ maximumFractionDigits: 0 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const percent = formatter({ style: "percent", maximumSignificantDigits: 3 });
-const plain = formatter({ maximumSignificantDigits: 3, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
+const plain = formatter({
+  maximumSignificantDigits: 3,
+  maximumFractionDigits: 0,
+  roundingPriority: "morePrecision",
+});
 
 export function number(value) {
   const size = Math.abs(value);
@@ -17,7 +21,11 @@ export function number(value) {
 
 export function duration(seconds) {
   if (seconds == null) return "–";
-  const [unit, size] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
+  const [unit, size] = [
+    ["d", 86400],
+    ["h", 3600],
+    ["min", 60],
+  ].find(([, size]) => seconds >= 2 * size) ?? ["s", 1];
   return `${(seconds / size).toFixed(seconds < 10 ? 1 : 0)} ${unit}`;
 }
 

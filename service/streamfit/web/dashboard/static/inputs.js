@@ -38,7 +38,10 @@ export function rejectedPanel(name) {
     const { rejected } = await askModel(name, `/rejected?limit=${REJECTED_SHOWN}`);
     fill(total, rejected.length > 0 && `the latest ${rejected.length} of ${count(status.rejected)}`);
     const none = h("p.empty", "No sample has been rejected.");
-    fill(body, rejected.length ? table(["Time", "Reason", "Sample"], rejected.map(row), "table.prose") : none);
+    fill(
+      body,
+      rejected.length ? table(["Time", "Reason", "Sample"], rejected.map(row), "table.prose") : none,
+    );
     drawn = version;
   }
 
@@ -61,7 +64,10 @@ export function lateLabelsPanel() {
     fill(
       body,
       h("div.row", h("span.big", count(late.waiting)), h("span.muted", notes.filter(Boolean).join(", "))),
-      table([], outcomes.map(([outcome, text]) => [text, count(late[outcome])])),
+      table(
+        [],
+        outcomes.map(([outcome, text]) => [text, count(late[outcome])]),
+      ),
     );
   }
 
@@ -76,8 +82,15 @@ export function featuresPanel() {
     element.hidden = !features?.fields.length;
     if (element.hidden) return;
     const { count: used, limit, nonzero, evicted, fields } = features;
-    fill(usage, `${count(used)} of at most ${count(limit)}, ${count(nonzero)} non-zero weights, ${count(evicted)} evicted.`);
-    fill(mistakes, perceptron && `Perceptron: ${count(perceptron.mistakes)} mistakes, radius ${number(perceptron.radius)}.`);
+    fill(
+      usage,
+      `${count(used)} of at most ${count(limit)}, ${count(nonzero)} non-zero weights, ${count(evicted)} evicted.`,
+    );
+    fill(
+      mistakes,
+      perceptron &&
+        `Perceptron: ${count(perceptron.mistakes)} mistakes, radius ${number(perceptron.radius)}.`,
+    );
     const row = ({ name, kind, center, scale }) => [h("bdi", name), kind, number(center), number(scale)];
     fill(body, table(["Name", "Kind", "Centre", "Scale"], fields.slice(0, FIELDS_SHOWN).map(row)));
   }

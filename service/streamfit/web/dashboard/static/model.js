@@ -12,15 +12,28 @@ import { alerts, method, verdicts } from "./verdicts.js";
 import { trialPanel, weightsPanel } from "./weights.js";
 
 const PANELS = [
-  curvePanel, boundaryPanel, figuresPanel, confusionPanel, calibrationPanel, weightsPanel, flowPanel,
-  trialPanel, rejectedPanel, lateLabelsPanel, featuresPanel,
+  curvePanel,
+  boundaryPanel,
+  figuresPanel,
+  confusionPanel,
+  calibrationPanel,
+  weightsPanel,
+  flowPanel,
+  trialPanel,
+  rejectedPanel,
+  lateLabelsPanel,
+  featuresPanel,
 ];
 
 export function modelView(name) {
   const panels = PANELS.map((build) => build(name));
   const [subtitle, chips, tiles] = [h("span.muted"), h("div.row"), h("div.tiles")];
   const notices = h("div.stack", { "aria-live": "polite" });
-  const grid = h("div.grid", { hidden: "" }, panels.map(({ element }) => element));
+  const grid = h(
+    "div.grid",
+    { hidden: "" },
+    panels.map(({ element }) => element),
+  );
   const title = h("div.row", h("a", { href: "#/" }, "Models"), h("span.muted", "/"), h("h1", name), subtitle);
 
   async function refresh() {
@@ -39,10 +52,14 @@ export function modelView(name) {
   return { elements: [h("div.row.spread", title, chips), notices, tiles, grid], refresh, close: closeCharts };
 }
 
-const tile = (title, value, note) => h("div.panel", h("p.muted", title), h("p.big", value), h("p.muted", note));
+const tile = (title, value, note) =>
+  h("div.panel", h("p.muted", title), h("p.big", value), h("p.muted", note));
 
 function staleNotice({ stale_seconds: stale }) {
-  return stale != null && h("p.alert.critical", `Redis can't be reached. These figures are ${duration(stale)} old.`);
+  return (
+    stale != null &&
+    h("p.alert.critical", `Redis can't be reached. These figures are ${duration(stale)} old.`)
+  );
 }
 
 function figureTiles({ spec, window, metrics }) {
@@ -62,6 +79,10 @@ function flowTiles(status) {
     tile("Learned", learned, `${count(status.rejected)} rejected, ${count(status.lost)} lost`),
     tile("Throughput", compact(status.throughput ?? 0), "samples a second"),
     tile("Backlog", count(status.backlog), waited),
-    tile("Checkpoint age", duration(status.checkpoint_age), status.worker ? `by ${status.worker}` : "no worker"),
+    tile(
+      "Checkpoint age",
+      duration(status.checkpoint_age),
+      status.worker ? `by ${status.worker}` : "no worker",
+    ),
   ];
 }

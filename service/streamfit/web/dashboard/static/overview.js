@@ -8,7 +8,11 @@ import { alerts, method, verdicts } from "./verdicts.js";
 const MOST_CARDS = 60;
 
 export function overview() {
-  const filter = h("input", { type: "search", placeholder: "Filter by name", "aria-label": "Filter by name" });
+  const filter = h("input", {
+    type: "search",
+    placeholder: "Filter by name",
+    "aria-label": "Filter by name",
+  });
   const [summary, orphans, grid, more] = [h("span.muted"), h("div.stack"), h("div.cards"), h("p.muted")];
   const heading = h("div.row.spread", { hidden: "" }, h("div.row", h("h1", "Models"), summary), filter);
   const welcome = firstSteps();
@@ -66,7 +70,10 @@ function cardContent(status) {
 
 function orphanNotice(streams) {
   const names = streams.slice(0, 10).join(", ") + (streams.length > 10 ? ", …" : "");
-  return h("p.alert.warning", `Samples wait for models that don't exist: ${names}. Create them to start learning.`);
+  return h(
+    "p.alert.warning",
+    `Samples wait for models that don't exist: ${names}. Create them to start learning.`,
+  );
 }
 
 function firstSteps() {

@@ -12,7 +12,10 @@ function spanPanel(title, applies, draw, ...body) {
 
   function update(latest) {
     status = latest;
-    offer(spans, [["window", `Last ${compact(status.spec.window)}`], ["metrics", "All samples"]]);
+    offer(spans, [
+      ["window", `Last ${compact(status.spec.window)}`],
+      ["metrics", "All samples"],
+    ]);
     element.hidden = !applies(status[spans.value]);
     if (!element.hidden) draw(status[spans.value], status.served?.[spans.value]);
   }
@@ -25,8 +28,12 @@ export function figuresPanel() {
 
   function draw(metrics, served) {
     const { mean, previous } = metrics.baselines;
-    const columns = Object.entries({ Model: metrics, Served: served, "Running mean": mean, "Previous label": previous })
-      .filter(([, figures]) => figures);
+    const columns = Object.entries({
+      Model: metrics,
+      Served: served,
+      "Running mean": mean,
+      "Previous label": previous,
+    }).filter(([, figures]) => figures);
     const rows = Object.entries(FIGURES)
       .filter(([figure]) => metrics[figure] != null)
       .map(([figure, { name, show }]) => [name, ...columns.map(([, figures]) => show(figures[figure]))]);
@@ -48,7 +55,14 @@ export function confusionPanel() {
         h(predicted === truth ? "td.right" : "td", { "--share": weight / total }, compact(weight));
       return h("tr", header(names[truth], "row"), row.map(cell));
     });
-    const head = h("thead", h("tr", h("th"), names.map((name) => header(name, "col"))));
+    const head = h(
+      "thead",
+      h(
+        "tr",
+        h("th"),
+        names.map((name) => header(name, "col")),
+      ),
+    );
     fill(body, h("table.confusion", { "--classes": names.length }, head, h("tbody", rows)));
   }
 
@@ -62,7 +76,10 @@ export function calibrationPanel() {
   const options = {
     scales: { x: { time: false, range: () => [0, reach] }, y: { range: () => [0, reach] } },
     axes: [xAxis(percent, { space: 50, label: "Predicted" }), axis(percent, { size: 48, label: "Observed" })],
-    series: [{}, line("Observed", "accent", percent, { points: { show: true, size: 7, fill: () => colour("accent") } })],
+    series: [
+      {},
+      line("Observed", "accent", percent, { points: { show: true, size: 7, fill: () => colour("accent") } }),
+    ],
     legend: { show: false },
     cursor: { show: false },
     hooks: { drawAxes: [drawDiagonal] },

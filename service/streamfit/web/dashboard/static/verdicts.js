@@ -26,7 +26,9 @@ function quality({ trend }) {
 }
 
 export const verdicts = (status) =>
-  [learning, keepingUp, quality].map((judge) => judge(status)).map(([tone, text]) => h(`span.chip.${tone}`, text));
+  [learning, keepingUp, quality]
+    .map((judge) => judge(status))
+    .map(([tone, text]) => h(`span.chip.${tone}`, text));
 
 export const alerts = (status) => status.alerts.map((alert) => h(`p.alert.${alert.severity}`, alert.message));
 

@@ -36,25 +36,41 @@ export function weightsPanel(name) {
 }
 
 export function trialPanel(name) {
-  const input = h("textarea", { rows: 4, spellcheck: "false", "aria-label": "Features as JSON", placeholder: '{"price": 3.5}' });
+  const input = h("textarea", {
+    rows: 4,
+    spellcheck: "false",
+    "aria-label": "Features as JSON",
+    placeholder: '{"price": 3.5}',
+  });
   const result = h("div.stack", { "aria-live": "polite" });
-  const form = h("form.stack", input, h("div.row", h("button.primary", "Predict"), h("span.muted", "Nothing is learned from it.")));
+  const form = h(
+    "form.stack",
+    input,
+    h("div.row", h("button.primary", "Predict"), h("span.muted", "Nothing is learned from it.")),
+  );
 
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     try {
       JSON.parse(input.value);
       // The text goes as typed: a trip through JavaScript's numbers would round long ids.
-      fill(result, explanation(await askModel(name, "/predict?explain=true", `{"features": ${input.value}}`)));
+      fill(
+        result,
+        explanation(await askModel(name, "/predict?explain=true", `{"features": ${input.value}}`)),
+      );
     } catch (error) {
-      const prefix = error instanceof SyntaxError ? "This is not JSON: " : error instanceof Refusal ? "" : "No answer: ";
+      const prefix =
+        error instanceof SyntaxError ? "This is not JSON: " : error instanceof Refusal ? "" : "No answer: ";
       fill(result, h("p.problem", prefix + error.message));
     }
   });
 
   function update({ features }) {
     if (input.defaultValue || !features?.fields.length) return;
-    const example = ({ name, kind, center }) => [name, kind === "numeric" ? Number((center ?? 0).toPrecision(3)) : ""];
+    const example = ({ name, kind, center }) => [
+      name,
+      kind === "numeric" ? Number((center ?? 0).toPrecision(3)) : "",
+    ];
     input.defaultValue = JSON.stringify(Object.fromEntries(features.fields.slice(0, 20).map(example)));
   }
 
@@ -64,7 +80,8 @@ export function trialPanel(name) {
 function explanation({ prediction, probability, score, explanation: { bias, contributions, unseen } }) {
   const strongest = Object.entries(contributions).sort(([, a], [, b]) => Math.abs(b) - Math.abs(a));
   const details = [probability != null && `probability ${percent(probability)}`, `score ${number(score)}`];
-  const shown = typeof prediction === "number" && !Number.isInteger(prediction) ? number(prediction) : String(prediction);
+  const shown =
+    typeof prediction === "number" && !Number.isInteger(prediction) ? number(prediction) : String(prediction);
   return [
     h("div.row", h("output.big", shown), h("span.muted", details.filter(Boolean).join(", "))),
     bars([...strongest.slice(0, SHOWN), ["(bias)", bias]]),
