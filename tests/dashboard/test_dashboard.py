@@ -127,6 +127,14 @@ def test_waiting_predictions_and_served_figures_are_shown(page, service, client,
     expect(panel(page, "Confusion matrix")).to_be_hidden()
 
 
+def test_a_perceptron_has_mistakes_and_a_boundary_but_no_calibration(page, service, client, model_name):
+    status = teach(client, model_name, itertools.islice(two_gaussians(), 200), loss="perceptron")
+    page.goto(f"{service.url}/#/{model_name}")
+    expect(page.get_by_text(f"Perceptron: {status.perceptron['mistakes']} mistakes")).to_be_visible()
+    expect(panel(page, "Decision boundary").locator("canvas")).to_be_visible()
+    expect(panel(page, "Calibration")).to_be_hidden()
+
+
 def test_themes_follow_the_system_and_the_button(page, service):
     light, dark = "rgb(244, 245, 248)", "rgb(14, 17, 23)"
     page.goto(service.url)

@@ -15,6 +15,7 @@ function learning(status) {
 }
 
 function keepingUp(status) {
+  if (status.stale_seconds != null) return ["neutral", "Backlog unknown"];
   if (has(status, "backlog_growing")) return ["warning", "Falling behind"];
   if (status.backlog && (status.paused || !status.worker)) return ["warning", "Samples wait"];
   return status.backlog_age > 2 ? ["neutral", "Catching up"] : ["good", "Keeping up"];
