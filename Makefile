@@ -18,10 +18,8 @@ test: .venv/has-test kernels ## run the tests; ARGS=tests/cli picks some
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/has-dev ## check style, types and the direction of imports
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/lint-imports
-	$(BIN)/mypy
+	@status=0; for check in "ruff check ." "ruff format --check ." "lint-imports --no-logo" mypy; do \
+		echo "$$check"; $(BIN)/$$check || status=1; done; exit $$status
 
 bench: .venv/has-bench ## measure against the peers; ARGS="frames --scale 0.1" picks and shrinks
 	$(BIN)/python -m benchmarks $(ARGS)

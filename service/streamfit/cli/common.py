@@ -12,30 +12,23 @@ import typer
 
 from streamfit import settings
 
+_SECRET = "Other users can read a command line, so put a secret in the variable."
+
+
+def _setting(flag: str, variable: str, metavar: str, about: str) -> Any:
+    return typer.Option(flag, envvar=variable, metavar=metavar, help=about)
+
+
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The model's name.", show_default=False)]
-Url = Annotated[str, typer.Option("--url", envvar=settings.URL_VARIABLE, metavar="URL", help="The server.")]
+Url = Annotated[str, _setting("--url", settings.URL_VARIABLE, "URL", "The server.")]
 Token = Annotated[
-    str | None,
-    typer.Option(
-        "--token",
-        envvar=settings.TOKEN_VARIABLE,
-        metavar="TOKEN",
-        help="The server's token. Prefer the variable: other users can read a command line.",
-    ),
+    str | None, _setting("--token", settings.TOKEN_VARIABLE, "TOKEN", f"The server's token. {_SECRET}")
 ]
 RedisUrl = Annotated[
     str | None,
-    typer.Option(
-        "--redis",
-        envvar=settings.REDIS_URL_VARIABLE,
-        metavar="URL",
-        help="The Redis that holds the models. Put a URL with a password in the variable.",
-    ),
+    _setting("--redis", settings.REDIS_URL_VARIABLE, "URL", f"The Redis that holds the models. {_SECRET}"),
 ]
-Data = Annotated[
-    Path,
-    typer.Option("--data", envvar=settings.DATA_VARIABLE, metavar="DIR", help="The embedded Redis's folder."),
-]
+Data = Annotated[Path, _setting("--data", settings.DATA_VARIABLE, "DIR", "The embedded Redis's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 # Control characters, line separators, the marks that reorder text, and halves of surrogate pairs.

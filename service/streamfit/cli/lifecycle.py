@@ -6,7 +6,6 @@ import gc
 import logging
 import signal
 import socket
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -42,18 +41,9 @@ def set_on_stop_signals(event: threading.Event) -> None:
     on_stop_signals(lambda *_: threading.Thread(target=event.set).start())
 
 
-class _WithoutPandas:
-    """Where pandas is installed, pyarrow would import it just to ask whether a list is a Series."""
-
-    def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("a worker or server does not load pandas", name=name)
-
-
 @contextlib.contextmanager
 def loading() -> Iterator[None]:
     """For the imports of a worker or a server."""
-    sys.meta_path.insert(0, _WithoutPandas())
     gc.disable()  # what imports create lives for good
     try:
         yield

@@ -102,14 +102,14 @@ def _report_health(file: Path, redis_url: str) -> None:
 @command(Section.SERVICE, "streamfit serve --redis redis://127.0.0.1:6379 --processes 4")
 def serve(
     redis_url: RedisUrl = None,
+    replicas: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Acknowledge a write only once N Redis replicas have it.")
+    ] = 0,
     host: Host = settings.DEFAULT_HOST,
     port: Port = settings.DEFAULT_PORT,
     processes: Processes = 1,
     token: Token = None,
     read_token: ReadToken = None,
-    replicas: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Acknowledge a write only once N Redis replicas have it.")
-    ] = 0,
     supervisor: SupervisorLink = None,
 ) -> None:
     """Answer HTTP: the API, the dashboard and the metrics.
