@@ -70,6 +70,12 @@ def test_a_shuffle_follows_its_seed_and_mends_a_sorted_file():
     assert unshuffled.test.log_loss > first.test.log_loss
 
 
+def test_scales_for_several_passes_come_from_the_whole_file():
+    x = np.linspace(0, 100, 5000)[:, None]
+    fit = streamfit.fit(x, 3 * x[:, 0], epochs=3, shuffle=True, spec={"optimizer": "adagrad"})
+    assert fit.model.describe()["features"]["fields"][0]["center"] == pytest.approx(50, abs=8)
+
+
 def test_test_data_is_measured_and_not_learned():
     fit = streamfit.fit(X[:300], Y[:300], test=(X[300:], Y[300:]), epochs=3)
     assert fit.test.log_loss == pytest.approx(log_loss(Y[300:], fit.predict_many(X[300:]).probability))

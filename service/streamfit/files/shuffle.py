@@ -19,11 +19,13 @@ _PILES = 32
 class Spool:
     """Tables in a temporary file, in the order of their adding."""
 
-    def __init__(self) -> None:
+    def __init__(self, tables: Iterable[pa.Table] = ()) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._ends = [0]
         self.rows = 0
+        for table in tables:
+            self.add(table)
 
     def add(self, table: pa.Table) -> None:
         self._file.seek(self._ends[-1])

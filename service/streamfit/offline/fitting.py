@@ -115,9 +115,7 @@ def run_fits(
     training.run()
     if test is None:
         return [Fit(run, training, None) for run in training.runs]
-    rows = Spool()
-    for chunk in test:
-        rows.add(chunk)
+    rows = Spool(test)
     first, *others = training.runs
     tests = [measure(first.model, rows, report_test), *(measure(run.model, rows) for run in others)]
     return [Fit(run, training, metrics) for run, metrics in zip(training.runs, tests, strict=True)]

@@ -19,6 +19,7 @@ try:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
+    from matplotlib.ticker import LogLocator
 except ModuleNotFoundError:
     raise StreamfitError("plots need matplotlib: pip install 'streamfit[plot]'") from None
 
@@ -61,8 +62,10 @@ def _draw_curves(axes: Any, fits: Sequence["Fit"]) -> None:
     )
     for axis in (axes.xaxis, axes.yaxis):  # plain labels, since math text is off for the sake of users' names
         axis.set_major_formatter("{x:,.8g}")
+        axis.set_minor_formatter("")
         low, high = axis.get_view_interval()
-        axis.set_minor_formatter("{x:.3g}" if high < 10 * low else "")
+        if axis.get_scale() == "log" and high < 100 * low:
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.grid(alpha=0.3)
     axes.legend()
 

@@ -79,8 +79,8 @@ class Training:
 
     def _keep_rows(self) -> None:
         seed = None if self._is_replayed else self._plan.seed
-        for rows in self._sound(self._dataset.chunks(seed, lambda rows, _: self._plan.advance(rows, None))):
-            self._rows.add(rows)
+        chunks = self._dataset.chunks(seed, lambda rows, _: self._plan.advance(rows, None))
+        self._rows = Spool(self._sound(chunks))
         self.runs = [Run(Model(self._batched(spec))) for spec in self._specs]
         if self._is_replayed:
             self._prepare()
@@ -116,17 +116,15 @@ class Training:
                 yield rows
 
     def _prepare(self) -> None:
-        """Keep the rows that the models accept, and number them."""
-        numbered = Spool()
-        for rows in self._rows:
+        """In random order, since scales forget: the last rows of a sorted file would set them for all."""
+        refused: list[int] = []
+        for rows in shuffled(_numbered(self._rows), np.random.default_rng(0)):
             samples = model_samples(rows)
             rejections, *_ = [run.model.prepare(samples) for run in self.runs]
-            self._plan.report(refused_rows(rows, rejections))
-            kept = rows.take(
-                np.setdiff1d(np.arange(len(rows)), [rejection.index for rejection in rejections])
-            )
-            numbered.add(kept.append_column("number", pa.array(np.arange(len(kept)) + numbered.rows)))
-        self._rows = numbered
+            self._plan.report(sorted(refused_rows(rows, rejections)))
+            refused += [rows["number"][rejection.index].as_py() for rejection in rejections]
+        kept = (rows.filter(~np.isin(rows["number"], refused)) for rows in _numbered(self._rows))
+        self._rows = Spool(_numbered(rows.drop_columns("number") for rows in kept))
 
     def _curve_stops(self) -> list[int]:
         """After how many samples to measure: whole minibatches, at ever longer intervals."""
@@ -174,3 +172,10 @@ def _drawn_with_replacement(rows: Spool, random: np.random.Generator) -> Iterato
         draws = random.binomial(draws_left, len(chunk) / rows_left)
         yield chunk.take(random.integers(len(chunk), size=draws))
         rows_left, draws_left = rows_left - len(chunk), draws_left - draws
+
+
+def _numbered(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    count = 0
+    for chunk in chunks:
+        yield chunk.append_column("number", pa.array(np.arange(len(chunk)) + count))
+        count += len(chunk)
