@@ -73,3 +73,9 @@ def stored_array(array: Any, dtype: str, *shape: int | None) -> np.ndarray:
     ):
         raise StoredFormatError("the stored model is malformed: an array has the wrong type or shape")
     return np.asarray(array)
+
+
+def are_finite(array: np.ndarray) -> bool:
+    if array.dtype.names:
+        return all(are_finite(array[name]) for name in array.dtype.names)
+    return bool(np.isfinite(array).all())

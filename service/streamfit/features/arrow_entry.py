@@ -10,6 +10,7 @@ from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES, MAX_NEST
 
 _TOO_LARGE = f"the Arrow entry expands to more than {MAX_ENTRY_BYTES:,} bytes: send fewer rows at a time"
 _MAX_MESSAGES = 10_000
+_DOUBLE = pa.float64()  # what wide frames are made of
 
 
 def read_arrow(payload: bytes) -> pa.Table:
@@ -80,7 +81,11 @@ def _expanded_size(array: pa.Array, depth: int) -> int:
     if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
         return len(array) + int(pc.sum(_string_lengths(array)).as_py() or 0)
     if pa.types.is_struct(kind):
-        return len(array) + sum(_expanded_size(array.field(i), depth + 1) for i in range(kind.num_fields))
+        sizes = (
+            8 * len(array) if field.type == _DOUBLE else _expanded_size(array.field(index), depth + 1)
+            for index, field in enumerate(kind)
+        )
+        return len(array) + sum(sizes)
     if isinstance(kind, pa.ListType | pa.MapType | pa.LargeListType | pa.FixedSizeListType):
         return len(array) + _expanded_size(array.values, depth + 1)
     if kind.num_fields or isinstance(kind, pa.BaseExtensionType | pa.DictionaryType):

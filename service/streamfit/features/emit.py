@@ -4,7 +4,7 @@ import numpy as np
 
 from streamfit.features import names, strings, table, text
 from streamfit.features.cells import Block, Type
-from streamfit.features.fields import Features, Kind, spelling
+from streamfit.features.fields import Features, Kind, as_whole, spelling
 from streamfit.features.names import Mark
 from streamfit.features.scaling import LARGEST, observe, standardize, uncentred
 from streamfit.features.table import TableArrays
@@ -53,7 +53,7 @@ def _add_slot(slots: TableArrays, key: int, cell: Record, mark: int, detail: int
 
 @inline
 def _coded_slot(slots: TableArrays, add: bool, cell: Record, mark: int, code: int) -> int:
-    return _slot(slots, strings.combine(cell.key + mark, code), add, cell, mark, code, _NUMBER)
+    return _slot(slots, cell.key + mark + strings.scatter(code), add, cell, mark, code, _NUMBER)
 
 
 @inline
@@ -79,7 +79,7 @@ def emit_number(
     if learning:
         if settings.scale or field.present < _ENOUGH_TO_DESCRIBE:
             observe(field, number, _STATISTICS_CLIP)
-        field.has_fractions |= not plan.whole
+        field.has_fractions = field.has_fractions or not as_whole(plan)[0]
         field.has_varied |= field.inverse_scale != 0
         field.present += 1
     return end
@@ -108,9 +108,12 @@ def _put_indicators(
 ) -> int:
     bin_ = bits_of(plan.number + 0.0) >> names.BIN_SHIFT & 0x1FFF
     end = put(block, end, _coded_slot(slots, learning, cell, Mark.BIN.value, bin_), 1.0)
-    if field.has_fractions or not plan.whole or abs(plan.number) < 4:  # below 4, a bin has one whole number
+    if field.has_fractions:
         return end
-    return put(block, end, _whole_slot(slots, cell, plan.value, field, learning), 1.0)
+    is_whole, whole = as_whole(plan)
+    if not is_whole or abs(plan.number) < 4:  # below 4, a bin has just one whole number
+        return end
+    return put(block, end, _whole_slot(slots, cell, whole, field, learning), 1.0)
 
 
 @inline

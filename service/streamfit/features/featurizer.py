@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from streamfit.codec import State
+from streamfit.codec import State, are_finite
 from streamfit.features import names
-from streamfit.features.arrow_reader import Columns, name_key, read_columns
+from streamfit.features.arrow_reader import name_key, read_columns
 from streamfit.features.cells import FIELD, Block, Type
+from streamfit.features.columns import Columns
 from streamfit.features.fields import Features, Kind
 from streamfit.features.packed_reader import read_packed
 from streamfit.features.rows import Stop, featurize
@@ -84,6 +85,9 @@ class Featurizer:
         shown = map(self._describe_field, range(min(len(self.fields), _SHOWN_FIELDS)))
         table = {"count": len(self.slots) - 1, "limit": self.slots.limit, "evicted": self.slots.evicted}
         return table | {"fields": list(shown)}
+
+    def is_sound(self) -> bool:
+        return are_finite(self.arrays.records[: len(self.fields)])
 
     def state(self) -> State:
         return {"samples": self._samples(), "fields": self.fields.state(), "slots": self.slots.state()}

@@ -10,7 +10,7 @@ from streamfit.features.cells import Block, Type, set_name
 from streamfit.features.table import TableArrays, expect, find
 from streamfit.features.text import looks_like_prose
 from streamfit.jit import Record, inline, subroutine
-from streamfit.jit.machine import address_of, bits_of, double_from_bits, load8
+from streamfit.jit.machine import address_of, bits_of, clamp, double_from_bits, load8
 
 
 class Kind(IntEnum):
@@ -71,10 +71,17 @@ def _is_plain(cell: Record) -> bool:
 
 @inline
 def _plan_number(plan: Record, type_: int, value: int) -> None:
-    number = double_from_bits(value) if type_ == Type.NUMBER else float(value)
-    plan.use, plan.number = Use.NUMBER.value, number
-    plan.whole = abs(number) <= 2.0**63 and number == np.floor(number)
-    plan.value = value if type_ != Type.NUMBER else np.int64(number if abs(number) < 2.0**63 else 0.0)
+    plan.use, plan.whole, plan.value = Use.NUMBER.value, type_ != Type.NUMBER, value
+    plan.number = double_from_bits(value) if type_ == Type.NUMBER else float(value)
+
+
+@inline
+def as_whole(plan: Record) -> tuple[bool, int]:
+    """Whether a planned number is whole, and if so its exact value."""
+    if plan.whole:
+        return True, plan.value
+    whole = int(np.int64(clamp(plan.number, 2.0**63 - 1024)))
+    return whole == plan.number, whole
 
 
 @inline
@@ -171,6 +178,7 @@ def _plan_time(plan: Record, type_: int, value: int) -> None:
     plan.use, plan.value = Use.TIME.value, value
     if type_ == Type.NUMBER or type_ == Type.WHOLE:
         _plan_number(plan, type_, value)
+        plan.value = as_whole(plan)[1]
         # In seconds this would be beyond the year 5000, so it is milliseconds or finer.
         while abs(plan.value) > 10**11:
             plan.value //= 1000

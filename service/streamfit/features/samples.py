@@ -43,6 +43,7 @@ _decode_row = msgspec.msgpack.Decoder(Row).decode
 _decode_rows = msgspec.msgpack.Decoder(Annotated[list[Row], _Limited] | Row).decode
 _decode_items = msgspec.msgpack.Decoder(Annotated[list[msgspec.Raw], _Limited]).decode
 NO_FEATURES = msgspec.Raw(b"\x80")
+_UNCONVERTIBLE = (*ENCODING_ERRORS, KeyError, ValueError, pa.ArrowException)
 _MAX_JSON_CONTAINERS = 4 * MAX_ENTRY_SAMPLES
 _MAX_SHOWN_BYTES = 1 << 20
 
@@ -74,8 +75,8 @@ def original(samples: Samples, index: int) -> Any:
                 return content
             too_long = len(content) > _MAX_SHOWN_BYTES
             return bytes(content) if too_long else msgspec.msgpack.decode(content)
-        return sample_dicts(samples.slice(index, 1))[0]
-    except (*ENCODING_ERRORS, ValueError, pa.ArrowException) as error:
+        return _sample_dicts(samples.slice(index, 1))[0]
+    except _UNCONVERTIBLE as error:
         return f"(the sample can't be shown: {error})"
 
 
@@ -85,7 +86,15 @@ def is_nested(table: pa.Table) -> bool:
     return index >= 0 and bool(pa.types.is_nested(table.schema.types[index]))
 
 
-def sample_dicts(table: pa.Table) -> list[dict[str, Any]]:
+def table_rows(table: pa.Table) -> list[Row]:
+    try:
+        return to_rows(_sample_dicts(table))
+    except _UNCONVERTIBLE as error:
+        reason = f"the Arrow entry has a value that can't be read: {str(error)[:200]}"
+        return [BadRow(NO_FEATURES, reason=reason, content=None)] * len(table)
+
+
+def _sample_dicts(table: pa.Table) -> list[dict[str, Any]]:
     records: list[dict[str, Any]] = table.to_pylist(maps_as_pydicts="strict")
     if is_nested(table):
         return records

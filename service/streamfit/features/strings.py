@@ -18,8 +18,13 @@ _NA, _N_A, _NAN, _NULL, _TRUE, _FALSE = (
 
 
 @inline
+def scatter(code: int) -> int:
+    return int(fold_product(code ^ _SALT_C, _SALT_D))
+
+
+@inline
 def combine(key: int, other: int) -> int:
-    return int(fold_product(fold_product(key ^ _SALT_A, other ^ _SALT_B) ^ _SALT_C, _SALT_D))
+    return scatter(fold_product(key ^ _SALT_A, other ^ _SALT_B))
 
 
 @inline

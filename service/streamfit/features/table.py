@@ -60,8 +60,11 @@ class Table:
 
     def reserve(self, slots: int, name_bytes: int) -> None:
         """Make room for so many more slots, as far as the limit allows."""
+        self._grow(min(len(self) + slots, self.limit), name_bytes)
+
+    def _grow(self, needed: int, name_bytes: int) -> None:
         count, arrays = len(self), self.arrays
-        needed, used_bytes = min(count + slots, max(count, self.limit)), int(arrays.name_ends[count])
+        used_bytes = int(arrays.name_ends[count])
         if used_bytes + name_bytes > len(arrays.names):
             arrays = arrays._replace(names=_grown(arrays.names, used_bytes, 2 * used_bytes + name_bytes))
         if needed > len(arrays.keys):
@@ -102,7 +105,6 @@ class Table:
         """Give every slot a new row, which may be wider."""
         self.rows = _zero_rows(len(self.rows), rows.shape[1])
         self.rows[: len(rows)] = rows
-        self.arrays.dirty[: len(rows)] = 1
         self.arrays.sizes[_LIMIT] = limit
 
     def state(self) -> State:
@@ -157,9 +159,7 @@ class Table:
         name_ends = stored_array(changes["new_name_sizes"], "u2", added).cumsum(dtype=np.int64)
         names = stored_array(changes["new_names"], "u1", int(name_ends[-1]))
         rows = stored_array(changes["new_rows"], "f8", added, self.rows.shape[1])
-        if first + added > self.limit:
-            raise StoredFormatError("the stored model has more features than its spec allows")
-        self.reserve(added, len(names))
+        self._grow(first + added, len(names))
         arrays, new = self.arrays, slice(first, first + added)
         arrays.keys[new], self.rows[new] = keys, rows
         arrays.heat[new] = stored_array(changes["new_heat"], "u1", added)

@@ -72,7 +72,7 @@ def write_letter(at: int, code: int) -> int:
 def read_word(at: int, end: int, out: int, code: int) -> tuple[int, int, int, int]:
     """Copies the rest of a word that began with `code`, in lower case.
 
-    Returns both new addresses, the end of its stem in the copy (0 for a short word), and how many digits it has.
+    Returns both new addresses, where its stem ends in the copy (0 for a short word), and its digit count.
     """
     letters, digits, stem_end = 1, 0, 0
     while True:

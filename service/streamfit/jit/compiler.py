@@ -14,12 +14,10 @@ from streamfit.jit.cache import KernelCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Any  # an item of a structured array, which numba passes by reference
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
 
 def kernel(function: Function, nogil: bool = True) -> Function:
     """A function that Python calls. It releases the GIL, and its machine code is cached on disk."""
-    dispatcher = numba.njit(function, nogil=nogil, **_OPTIONS)
+    dispatcher = _compile(function, nogil=nogil)
     dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
@@ -31,9 +29,19 @@ def brief_kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A part of a kernel's hot path, merged into its callers."""
-    return cast(Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(Function, _compile(function, forceinline=True, no_cpython_wrapper=True))
 
 
 def subroutine(function: Function) -> Function:
     """A part of a kernel that runs seldom or long, so that a call costs less than a copy."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(Function, _compile(function, no_cpython_wrapper=True))
+
+
+def _compile(function: Callable[..., Any], **options: bool) -> Any:
+    dispatcher = numba.njit(function, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)
+    for_arguments = dispatcher.get_call_template
+    # numba would compile the function again for each constant that a caller passes.
+    dispatcher.get_call_template = lambda kinds, named: for_arguments(
+        tuple(map(numba.types.unliteral, kinds)), named
+    )
+    return dispatcher

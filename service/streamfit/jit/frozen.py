@@ -49,7 +49,7 @@ class Frozen:
 
 
 def entry_point(function: Any, *examples: Any) -> Callable[..., Any]:
-    """`function` compiled for arguments like these, less the type check. A Frozen stands for its type: pass None."""
+    """`function` for arguments like these, with no type check. A Frozen stands for its type: pass None."""
     kinds = (
         types.TypeRef(numba.typeof(x.value)) if isinstance(x, Frozen) else numba.typeof(x) for x in examples
     )

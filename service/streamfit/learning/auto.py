@@ -24,6 +24,9 @@ BIAS_PRIOR = 9.0  # times a feature's: the base rate may be far from even
 _SOFTENING = 0.2  # half of the probit approximation's π/8, since a diagonal overstates a score's variance
 _NOISE_MARGIN, _LEAST_NOISE = 2.0, 1e-8
 _SOFTNESS_RATE, _NOISE_RATE = 0.05, 0.01
+_USUAL_REACH = 4.0
+# No honest model is ever wrong by a logit of 16, so then the concept has changed: trust all lanes less.
+_SHOCK, _TRUST_AFTER_SHOCK = 16.0, 0.8
 _BLEND_RATE, BLEND_PRIOR, _BLEND_KEPT = 2.0, 0.1, 1 - 1e-4
 LARGEST_INPUT = 1e9  # of a slope or a value, so that their products fit float32
 _CERTAINTY = 4 * LANES  # bytes from a weight to its certainty, which is 1 - variance / prior
@@ -60,11 +63,15 @@ def note_softness(progress: Record, factors: Lanes) -> None:
 
 @inline
 def note_noise(progress: Record, lane: int, slope: float) -> float:
-    """Tracks a regression lane's squared error (the last is the blend's), and returns a label's precision."""
-    progress.noise[lane] += max(_NOISE_RATE, 1 / (progress.learned + 1)) * (
-        slope * slope - progress.noise[lane]
-    )
-    return float(1 / (_NOISE_MARGIN * progress.noise[lane] + _LEAST_NOISE))
+    """Tracks a regression lane's squared error (the last is the blend's), and returns a label's precision.
+
+    The precision ignores this error: trusting large labels less would pull the estimate off the mean.
+    """
+    precision = 1 / (_NOISE_MARGIN * progress.noise[lane] + _LEAST_NOISE)
+    # Where large labels are rare, it takes longer to see how noisy they are.
+    rate = max(_NOISE_RATE / max(1.0, progress.reach / _USUAL_REACH) ** 2, 1 / (progress.steps + 2))
+    progress.noise[lane] += rate * (slope * slope - progress.noise[lane])
+    return float(precision)
 
 
 @inline
@@ -105,19 +112,35 @@ def penalize(rule: Record, address: int, work: int) -> None:
 
 
 @inline
+def absorb_shock(progress: Record, weight: float) -> None:
+    """Newton steps are too small to undo the confidence of a long run without mistakes."""
+    wrongness = 0.0
+    for lane in range(LANES):
+        wrongness += progress.blend[lane] * progress.blend_bend[lane]
+    for lane in range(LANES if wrongness > _SHOCK * weight else 0):
+        progress.blend[lane] *= _TRUST_AFTER_SHOCK
+        progress.blend_gradient[lane] -= progress.blend_bend[lane]
+        progress.blend_bend[lane] = 0
+
+
+@inline
 def step_blend(progress: Record, samples: int) -> None:
-    """An online Newton step (Hazan et al., 2007) that slowly forgets. The lanes are too alike for a diagonal."""
-    gradient, spread_of, direction = progress.blend_gradient, progress.blend_spread, progress.blend_direction
-    share, size = 1 / samples, 1.0
+    """An online Newton step (Hazan et al., 2007) that slowly forgets. The lanes are too alike for less.
+
+    The curvature is the outer product of `blend_bend`.
+    """
+    spread_of, bend, direction = progress.blend_spread, progress.blend_bend, progress.blend_direction
+    size = 1.0
     for i in range(LANES):
         direction[i] = 0
         for j in range(LANES):
-            direction[i] += spread_of[i, j] * gradient[j] * share
-        size += direction[i] * gradient[i] * share
-    shrink = 1 / max(size, 1.0)
+            direction[i] += spread_of[i, j] * bend[j]
+        size += direction[i] * bend[i]
+    shrink, rate = 1 / max(size, 1.0), _BLEND_RATE / samples
     for i in range(LANES):
-        progress.blend[i] -= _BLEND_RATE * direction[i] * shrink
-        gradient[i] = 0
         for j in range(LANES):
-            spread_of[i, j] = (spread_of[i, j] - direction[i] * direction[j] * shrink) * _BLEND_KEPT
+            narrowed = spread_of[i, j] - direction[i] * direction[j] * shrink
+            progress.blend[i] -= rate * narrowed * progress.blend_gradient[j]
+            spread_of[i, j] = narrowed * _BLEND_KEPT
         spread_of[i, i] += BLEND_PRIOR * (1 - _BLEND_KEPT)
+    progress.blend_gradient[:] = 0

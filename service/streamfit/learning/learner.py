@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamfit.codec import State, stored_array
+from streamfit.codec import State, are_finite, stored_array
 from streamfit.features.cells import Block
 from streamfit.features.table import Table
 from streamfit.jit.lanes import LANES
@@ -55,10 +55,17 @@ class Learner:
         return self._arrays
 
     def learn(
-        self, block: Block, first: int, end: int, targets: np.ndarray, offset: int, outcomes: np.ndarray
+        self,
+        block: Block,
+        first: int,
+        end: int,
+        targets: np.ndarray,
+        offset: int,
+        outcomes: np.ndarray,
+        count: int,
     ) -> int:
         return loop.learn_rows(
-            self._for_updates(), self._table.arrays, block, first, end, targets, offset, outcomes
+            self._for_updates(), self._table.arrays, block, first, end, targets, offset, outcomes, count
         )
 
     def finish_batch(self) -> None:
@@ -108,12 +115,11 @@ class Learner:
         if unit != self._rule["unit"][0]:
             for state in self._margins, *(parts[name] for name in parts.keys() & {"weight", "total"}):
                 state[:] = (state * unit / self._rule["unit"][0]).clip(-1e100, 1e100)
-        if spec.optimizer == "ftrl":  # its weight follows from z, so find the z that gives the same weight
+        if spec.optimizer == "ftrl":  # its weight follows from z, so find a z that gives the same weight
             is_penalized = (np.arange(len(self._table)) > 0)[:, None, None]
+            weight, z, l1 = parts["weight"], parts["partner"], spec.l1 * is_penalized
             stiffness = (1 + np.sqrt(parts["squares"])) / spec.learning_rate + spec.l2 * is_penalized
-            parts["partner"][:] = (
-                -parts["weight"] * stiffness - np.sign(parts["weight"]) * spec.l1 * is_penalized
-            )
+            z[:] = np.where(weight == 0, z.clip(-l1, l1), -weight * stiffness - np.sign(weight) * l1)
 
     def weights(self, slots: np.ndarray) -> np.ndarray:
         """The served weights, by slot and class. A regression's are in the label's units."""
@@ -149,6 +155,10 @@ class Learner:
             "radius": float(np.sqrt(self._progress["squared_radius"][0])),
             "margins": {name: float(margin) for name, margin in margins.items()},
         }
+
+    def is_sound(self) -> bool:
+        rows = self._table.rows[: len(self._table)].view("f4" if self._spec.optimizer == "auto" else "f8")
+        return are_finite(self._progress) and are_finite(rows) and are_finite(self._margins)
 
     def state(self) -> State:
         return {"progress": self._progress.view(np.uint8), "margins": self._margins}

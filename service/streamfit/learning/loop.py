@@ -31,9 +31,10 @@ def learn_rows(
     targets: np.ndarray,
     offset: int,
     outcomes: np.ndarray,
+    count: int,
 ) -> int:
-    """Learns the accepted rows, whose targets start at column `offset`. Returns how many there were."""
-    rule, progress, count = learning.rule[0], learning.progress[0], 0
+    """The block's targets start at column `offset`. Adds to `count` outcomes, and returns their number."""
+    rule, progress = learning.rule[0], learning.progress[0]
     for row in range(first_row, end_row):
         if block.faults[row] != ACCEPTED:
             continue
@@ -50,8 +51,10 @@ def learn_rows(
             _record_margin(learning, values, label)
         progress.learned += 1
         if targets[STEP_WEIGHT, column] > 0:
+            has_scale = progress.inverse_scale or not rule.scale_label  # equal labels teach only their value
             target, sample = _target(rule, progress, label), int(targets[SAMPLE_ID, column])
-            update(learning, table, slots, values, target, targets[STEP_WEIGHT, column], sample)
+            if has_scale:
+                update(learning, table, slots, values, target, targets[STEP_WEIGHT, column], sample)
     return count
 
 

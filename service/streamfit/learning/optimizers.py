@@ -1,4 +1,4 @@
-"""One step of one weight under each textbook optimizer. `state` holds the weight first, then its other parts."""
+"""One step of one weight under each textbook optimizer. `state` is the weight, then its other parts."""
 
 import math
 from typing import NamedTuple

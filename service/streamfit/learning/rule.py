@@ -72,6 +72,7 @@ PROGRESS = np.dtype(
         ("squared_radius", "f8"),
         ("blend", "f8", LANES),
         ("blend_spread", "f8", (LANES, LANES)),
+        ("blend_bend", "f8", LANES),
         ("blend_direction", "f8", LANES),
         ("softness", "f8", LANES),
         ("noise", "f8", LANES + 1),

@@ -8,13 +8,14 @@ from streamfit.features.rows import BIAS_SLOT
 from streamfit.features.table import TableArrays
 from streamfit.jit import Record, inline, kernel
 from streamfit.jit.lanes import LANES, Lanes, get_lane, load_lanes, spread, store_lanes, with_lane
-from streamfit.jit.machine import clamp, doubles_at
+from streamfit.jit.machine import clamp, doubles_at, singles_at
 from streamfit.learning import auto, optimizers
 from streamfit.learning.losses import curvature, to_slopes
 from streamfit.learning.rule import Learning, Loss, Optimizer
 from streamfit.learning.scoring import TRAINED, address_of_state, lane_value, state_of, work_of
 
 OVERFLOW = 1e30  # no score or slope of a sound model comes near this
+_MOST_BLEND_WEIGHT = 1e4
 _SUMMED_TIGHTENING = 4 * LANES  # bytes from a minibatch's summed push
 
 
@@ -54,17 +55,12 @@ def update(
 def _plan_lanes(learning: Learning, blend_slopes: np.ndarray, target: float, weight: float) -> None:
     """Each lane follows the loss of its own score, and the blend that of the served one."""
     rule, progress, classes = learning.rule[0], learning.progress[0], len(blend_slopes)
-    blend_weight, scales = weight, spread(weight)
-    damping = max(0.0, 1 - 1 / weight) if rule.loss == Loss.LOGISTIC else 1.0
-    if rule.loss >= Loss.SQUARED:
-        blend_weight *= math.sqrt(auto.note_noise(progress, LANES, blend_slopes[0]))
+    scales, damping = spread(weight), max(0.0, 1 - 1 / weight) if rule.loss == Loss.LOGISTIC else 1.0
+    _plan_blend(learning, blend_slopes, weight)
     for index in range(classes):
-        scores = load_lanes(work_of(learning, index) + auto.SCORE)
-        softened = scores * _softness(learning, index)
+        softened = load_lanes(work_of(learning, index) + auto.SCORE) * _softness(learning, index)
         for lane in range(LANES):
             learning.scores[lane, index] = get_lane(softened, lane)
-            input_ = get_lane(scores, lane) * progress.softness[lane]
-            progress.blend_gradient[lane] += clamp(blend_weight * blend_slopes[index] * input_, 1e3)
     for lane in range(LANES):
         to_slopes(rule, learning.scores[lane, :classes], target)
         if rule.loss >= Loss.SQUARED:
@@ -81,6 +77,25 @@ def _plan_lanes(learning: Learning, blend_slopes: np.ndarray, target: float, wei
             work_of(learning, index), slopes * factors, curvatures * factors * softness, factors, damping
         )
     auto.note_softness(progress, _softness(learning, 0))
+
+
+@inline
+def _plan_blend(learning: Learning, slopes: np.ndarray, weight: float) -> None:
+    """Classifiers bend by the gradient, which damps surprises. A regression must not, to find the mean."""
+    progress, is_regression = learning.progress[0], learning.rule[0].loss >= Loss.SQUARED
+    weight = min(weight, _MOST_BLEND_WEIGHT)
+    if is_regression:
+        weight *= auto.note_noise(progress, LANES, slopes[0])
+    for lane in range(LANES):
+        gradient, score = 0.0, 0.0
+        for index in range(len(slopes)):
+            score = singles_at(work_of(learning, index) + auto.SCORE)[lane] * progress.softness[lane]
+            gradient += weight * slopes[index] * score
+        bend = score * math.sqrt(2 * weight) if is_regression else gradient
+        progress.blend_bend[lane] = bend
+        progress.blend_gradient[lane] += gradient
+    if not is_regression:
+        auto.absorb_shock(progress, weight)
 
 
 @inline

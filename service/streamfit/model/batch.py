@@ -1,14 +1,16 @@
 """Samples made ready for the kernels: where their features are, and their labels and weights as numbers."""
 
 import functools
+import reprlib
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from streamfit.features.arrow_reader import Columns, IrregularTableError
-from streamfit.features.samples import BadRow, Samples, is_nested, sample_dicts, to_rows
+from streamfit.features.columns import Columns, IrregularTableError
+from streamfit.features.samples import BadRow, Samples, is_nested, table_rows
 from streamfit.learning.loop import LABEL, STEP_WEIGHT, WEIGHT
 from streamfit_client.errors import InvalidSampleError
 from streamfit_client.labels import Label, class_key, sample_weight
@@ -65,8 +67,8 @@ class Batch:
         if not isinstance(samples, list):
             try:
                 self.source = Columns(samples)
-            except IrregularTableError:
-                samples = to_rows(sample_dicts(samples))
+            except (IrregularTableError, pa.ArrowException, UnicodeDecodeError):
+                samples = table_rows(samples)
         if isinstance(samples, list):
             self.source = b"".join([row.features for row in samples])
             if BadRow in set(map(type, samples)):
@@ -84,7 +86,7 @@ class Batch:
         return [Rejection(*item) for item in sorted(self.reasons.items())]
 
     def read_targets(self, spec: ModelSpec, classes: Classes, since: int = 0) -> np.ndarray:
-        """The rows that learning.loop names. Samples from `since` on are rejected for a bad label or weight."""
+        """The rows that learning.loop names. From `since` on, a bad label or weight rejects its sample."""
         self._open_from = since
         targets = np.zeros((4, self.count))
         labels, weights = self._column("label"), self._column("weight")
@@ -106,7 +108,7 @@ class Batch:
         return (
             self._samples[index].label
             if isinstance(self._samples, list)
-            else self._samples["label"][index].as_py()
+            else _plain_label(self._samples["label"][index].as_py())
         )
 
     def _column(self, name: str) -> list[Any] | pa.Array | None:
@@ -119,25 +121,28 @@ class Batch:
             return None if values.count(None) == len(values) else values
         if name not in self._samples.column_names or (name == "weight" and not is_nested(self._samples)):
             return None
-        return self._samples[name].combine_chunks()
+        column = self._samples[name]
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
     def _convert(self, values: Any, read: Callable[[Any], Any], bounds: tuple[float, float] | None) -> Any:
-        """`read` of each value. An Arrow column needs it only once per distinct value, or never if in bounds."""
+        """`read` of each value. An Arrow column needs it once per distinct value, or never if in bounds."""
         if isinstance(values, list):
             try:
                 return list(map(read, values))
-            except (InvalidSampleError, TypeError):
+            except InvalidSampleError:
                 return self._read_distinct(values, np.arange(len(values)), read)
         kind = values.type
         if bounds and (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
             numbers = values.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
             if not len(numbers) or bounds[0] <= numbers.min() <= numbers.max() <= bounds[1]:
                 return numbers
-        if pa.types.is_nested(kind) or pa.types.is_null(kind) or pa.types.is_float16(kind):
-            return self._convert(values.to_pylist(), read, bounds)
-        plain = values.dictionary_decode() if pa.types.is_dictionary(kind) else values
-        encoded = plain.dictionary_encode(null_encoding="encode")
-        return self._read_distinct(encoded.dictionary.to_pylist(), encoded.indices.to_numpy(), read)
+        try:
+            plain = values.dictionary_decode() if pa.types.is_dictionary(kind) else values
+            encoded = plain.dictionary_encode(null_encoding="encode")
+            distinct, indices = encoded.dictionary.to_pylist(), encoded.indices.fill_null(0).to_numpy()
+        except (pa.ArrowException, ValueError, OverflowError):
+            distinct, indices = [kind], np.zeros(len(values), np.intp)
+        return self._read_distinct(distinct or [None], indices, read)
 
     def _read_distinct(
         self, distinct: list[Any], indices: np.ndarray, read: Callable[[Any], Any]
@@ -145,7 +150,7 @@ class Batch:
         numbers, reasons = np.zeros(len(distinct)), {}
         for position, value in enumerate(distinct):
             try:
-                numbers[position] = read(value if isinstance(value, Label | None) else _Unreadable(value))
+                numbers[position] = read(_plain_label(value))
             except InvalidSampleError as error:
                 reasons[position] = str(error)
         for index in np.flatnonzero(np.isin(indices, list(reasons))).tolist() if reasons else ():
@@ -153,11 +158,9 @@ class Batch:
         return numbers.take(indices)
 
 
-class _Unreadable:
-    """Shows as the value that it stands for, but is hashable, as the cache of labels needs."""
-
-    def __init__(self, value: Any) -> None:
-        self._value = value
-
-    def __repr__(self) -> str:
-        return repr(self._value)
+def _plain_label(value: Any) -> Label | None:
+    if isinstance(value, Label | None):
+        return value
+    if isinstance(value, Decimal):
+        return float(value)
+    raise InvalidSampleError(f"a label or weight can't be {reprlib.repr(value)}")

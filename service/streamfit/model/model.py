@@ -28,6 +28,7 @@ from streamfit_client.samples import ENCODING_ERRORS, pack, unencodable
 from streamfit_client.spec import OFFLINE_OPTIMIZERS, ModelSpec
 
 Run = tuple[Block, int, int, int]  # a block, the index of its first sample, and a range of featurized rows
+_OUTCOMES_AT_ONCE = 8192
 
 
 class Model:
@@ -59,21 +60,22 @@ class Model:
     def learn(self, samples: Samples, ids: np.ndarray | None = None, total: int = 0) -> list[Rejection]:
         """Score, record and learn each sample in turn.
 
-        With `ids`, this is one more pass over `total` samples that `prepare` has seen: features stay as they are.
+        With `ids`, this is one more pass over `total` prepared samples, and the features stay as they are.
         """
         if self.spec.optimizer in OFFLINE_OPTIMIZERS:
             if ids is None or (len(ids) and not 0 <= ids.min() <= ids.max() < total):
                 raise ValueError(f"{self.spec.optimizer} needs each sample's id, from 0 to total - 1")
             self._learner.remember_samples(total)
-        batch, outcomes = Batch(samples), np.empty((len(Outcomes._fields), min(len(samples), BLOCK_ROWS)))
+        batch, count, classes = Batch(samples), 0, len(self.classes)
+        outcomes = np.empty((len(Outcomes._fields), min(batch.count, _OUTCOMES_AT_ONCE + BLOCK_ROWS)))
         for (block, offset, first, end), targets in self._labelled_runs(batch, learning=ids is None):
+            if count >= _OUTCOMES_AT_ONCE or classes != len(self.classes):
+                self._record_outcomes(outcomes[:, :count], classes)
+                count, classes = 0, len(self.classes)
             if ids is not None:
                 targets[SAMPLE_ID, offset + first : offset + end] = ids[offset + first : offset + end]
-            count = self._learner.learn(block, first, end, targets, offset, outcomes)
-            recorded = Outcomes(*outcomes[:, :count])
-            self.monitor.record(recorded, len(self.classes))
-            if self.on_outcomes:
-                self.on_outcomes(recorded)
+            count = self._learner.learn(block, first, end, targets, offset, outcomes, count)
+        self._record_outcomes(outcomes[:, :count], classes)
         return batch.rejections()
 
     def prepare(self, samples: Samples) -> list[Rejection]:
@@ -110,7 +112,7 @@ class Model:
         return answer(self.spec, self._classes.names, numbers)
 
     def explain(self, features: Any) -> dict[str, Any]:
-        """Each feature's part of the score (multiclass: the predicted class's), and the features never seen."""
+        """Each feature's part of the score (of the predicted class), and the features never seen."""
         rows = to_rows([{"features": features}])
         batch = Batch(rows)  # the block points into it
         predictions, block = self._predict(batch), this_thread.block
@@ -147,7 +149,7 @@ class Model:
         self._record(monitor, Predictions(self.spec, self.classes, numbers, []), batch, targets)
 
     def vectorize(self, samples: Samples) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
-        """The rows that the learner sees, less the bias, as CSR arrays and column names. A rejected row is empty."""
+        """The learner's rows, less the bias, as CSR arrays and column names. A rejected row is empty."""
         lengths, slots, values = [np.zeros(1, np.int64)], [np.zeros(0, np.uint32)], [np.zeros(0)]
         for block, _, first, end in self._runs(Batch(samples)):
             lengths.append(np.maximum(np.diff(block.row_ends[first : end + 1].astype(np.int64)) - 1, 0))
@@ -241,7 +243,17 @@ class Model:
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
-        return cls.from_state(codec.unpack(stored))
+        """Unlike a checkpoint, a file may come from anywhere, so its numbers are checked too."""
+        model = cls.from_state(codec.unpack(stored))
+        if not (model._features.is_sound() and model._learner.is_sound()):
+            raise StoredFormatError("the stored model is malformed: it holds numbers that no model could")
+        return model
+
+    def _record_outcomes(self, rows: np.ndarray, classes: int) -> None:
+        if rows.size:
+            self.monitor.record(outcomes := Outcomes(*rows), classes)
+            if self.on_outcomes:
+                self.on_outcomes(outcomes)
 
     def _runs(
         self, batch: Batch, learning: bool = False, cut: Callable[[int, int], int] = max
