@@ -31,6 +31,7 @@ check-install: .venv/has-test ## install the last commit elsewhere, from a wheel
 	$(BIN)/python .ci/check_install.py wheel git
 
 kernels: install ## compile the learner now, rather than at first use
+	$(BIN)/python -m compileall -q service clients/streamfit_client
 	$(BIN)/python -c 'from streamfit.model import warm_up; warm_up()'
 
 docs: install ## write docs/cli.md from the commands' help

@@ -1,6 +1,7 @@
 """Run the benchmarks, and print each ratio beside its target."""
 
 import argparse
+import compileall
 import dataclasses
 import importlib
 import json
@@ -94,6 +95,8 @@ def setting(scale: float) -> str:
 def main() -> int:
     """A missed target is a finding. Only a case that could not be measured fails the run."""
     arguments = parse_arguments()
+    for folder in ("service", "clients/streamfit_client"):  # pip has done this for the peers, and for a wheel
+        compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=1)
     results: list[Result] = []
     broken = []
     for case in arguments.cases or CASES:
