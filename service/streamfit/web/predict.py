@@ -2,11 +2,10 @@
 
 from typing import Annotated
 
-import pyarrow as pa
 from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 
-from streamfit.features.samples import Row, Samples, is_nested, sample_dicts, to_rows
+from streamfit.features.samples import Row, Samples, is_nested, table_rows
 from streamfit.ledger.entries import read_id
 from streamfit.replica import Follower
 from streamfit.web import schemas
@@ -90,10 +89,7 @@ def _has_ids(samples: Samples) -> bool:
 
 def _as_rows(samples: Samples) -> list[Row]:
     """A sample that is remembered or explained must stand alone."""
-    try:
-        return samples if isinstance(samples, list) else to_rows(sample_dicts(samples))
-    except (ValueError, KeyError, OverflowError, pa.ArrowException) as error:
-        raise InvalidSampleError(f"the table can't be taken apart into samples: {error}") from None
+    return samples if isinstance(samples, list) else table_rows(samples)
 
 
 def _records(rows: list[Row], answers: list[Answer]) -> dict[int, bytes]:
