@@ -1,9 +1,9 @@
 """The alerts on the losses of real learners, which start badly and recover by themselves."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
-from streamfit.features.samples import to_rows
 from streamfit.model import Model
 from streamfit_client.spec import ModelSpec
 
@@ -20,16 +20,15 @@ LABELS = {
 }
 
 
-def trend_after(kind, signal_gain, noise_gain=1.0, seed=0):
+def trend_after(kind, signal_gain, noise_gain=1.0, seed=0, count=2 * CHANGE):
     """The gains apply from CHANGE on."""
-    (spec, label), is_late = LABELS[kind], np.arange(2 * CHANGE) >= CHANGE
-    a, b, noise = np.random.default_rng(seed).normal(size=(3, 2 * CHANGE))
+    (spec, label), is_late = LABELS[kind], np.arange(count) >= CHANGE
+    a, b, noise = np.random.default_rng(seed).normal(size=(3, count))
     labels = label(
         (0.8 * a + 0.6 * b) * np.where(is_late, signal_gain, 1), noise * np.where(is_late, noise_gain, 1)
     )
     model = Model(ModelSpec(**spec))
-    rows = zip(a.tolist(), b.tolist(), labels.tolist(), strict=True)
-    assert model.learn(to_rows({"features": {"a": a, "b": b}, "label": y} for a, b, y in rows)) == []
+    assert model.learn(pa.table({"a": a, "b": b, "label": labels})) == []
     return model.monitor.trend()
 
 
@@ -53,3 +52,9 @@ def test_a_steady_or_improving_stream_raises_none(kind, noise_gain):
 def test_features_that_stop_mattering_end_in_no_better_than_the_baseline(kind):
     trend = trend_after(kind, signal_gain=0, noise_gain=3)
     assert (trend["rises"], trend["beats_baseline"]) == (1, False)
+
+
+@pytest.mark.parametrize("kind", LABELS)
+def test_a_long_steady_stream_stays_better_than_the_baseline(kind):
+    trend = trend_after(kind, signal_gain=1, count=500_000)
+    assert trend["rises"] <= 1 and trend["beats_baseline"]
