@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 2.0  # after which a prediction is answered without word from Redis
 
 _ENTRY_BYTES = 1 << 20
+_GATHER_SECONDS = 0.002
+_TURNS_PER_REQUEST = 3  # of the event loop, from a readable socket to `record`
 _RETRY_SECONDS = 0.2
 _REPORT_SECONDS = 1.0
 _SERVED = ("prediction", "score", "probability", "probabilities")
@@ -33,6 +36,14 @@ class _Batch:
         self.predictions: list[bytes] = []
         self.callers: list[asyncio.Future[bool]] = []
         self.is_settled = False
+
+    async def gather(self) -> None:
+        """Lets the requests that are already arriving join, since a write costs more than several of them."""
+        deadline, quiet_turns = time.monotonic() + _GATHER_SECONDS, 0
+        while quiet_turns < _TURNS_PER_REQUEST and time.monotonic() < deadline:
+            before = len(self.callers)
+            await asyncio.sleep(0)
+            quiet_turns = 0 if len(self.callers) > before else quiet_turns + 1
 
 
 class Recorders:
@@ -63,8 +74,9 @@ class Recorders:
 
     async def _write_all(self, name: str) -> None:
         try:
-            while batch := self._next.pop(name, None):
-                if not batch.is_settled:
+            while name in self._next:
+                await self._next[name].gather()
+                if not (batch := self._next.pop(name)).is_settled:
                     self._settle(name, batch, await self._append(name, list(_entries(batch.predictions))))
         finally:
             del self._writing[name]
