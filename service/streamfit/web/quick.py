@@ -16,7 +16,7 @@ Answer = dict[str, Any]
 
 _MOST_BYTES = 64 << 10
 _MOST_SAMPLES = 100
-_LOCK_SECONDS = 0.002  # a checkpoint's changes take less; the loop must not wait out an export
+_LOCK_SECONDS = 0.01  # a checkpoint's changes take less; the loop must not wait out an export
 _PLAIN_KEYS = frozenset(("features", "id"))
 _READERS: dict[bytes | None, Any] = {
     b"application/json": pydantic_core.from_json,
