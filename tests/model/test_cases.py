@@ -240,3 +240,22 @@ def test_probabilities_are_calibrated(random):
     learn(model, labels, a=a, city=[f"c{index}" for index in city])
     for tenth in np.array_split(np.argsort(served), 10):
         assert np.mean(np.take(served, tenth)) == pytest.approx(labels[tenth].mean(), abs=0.01)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_multiclass_stays_sound_on_a_long_steady_stream(random, loss):
+    a, b, noise = random.normal(size=(3, 300_000))
+    model = learn(
+        new_model(task="multiclass", loss=loss), np.digitize(a + b + noise / 2, [-1, 0, 1]), a=a, b=b
+    )
+    assert report(model, "window")["error"] < 0.33
+    assert all(abs(item["weight"]) < 50 for item in model.weights())
+
+
+def test_rare_positives_are_calibrated(random):
+    page, served = random.integers(10, size=400_000), []
+    labels = random.random(400_000) < np.where(page < 5, 0.002, 0.008)
+    model = new_model()
+    model.on_outcomes = lambda outcomes: served.extend(outcomes.probability)
+    learn(model, labels, page=page, noise=random.normal(size=400_000))
+    assert np.mean(served[50_000:]) == pytest.approx(labels[50_000:].mean(), rel=0.07)

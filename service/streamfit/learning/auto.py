@@ -27,7 +27,9 @@ _SOFTNESS_RATE, _NOISE_RATE = 0.05, 0.01
 _USUAL_REACH = 4.0
 # No honest model is ever wrong by a logit of 16, so then the concept has changed: trust all lanes less.
 _SHOCK, _TRUST_AFTER_SHOCK = 16.0, 0.8
-_BLEND_RATE, BLEND_PRIOR, _BLEND_KEPT = 2.0, 0.1, 1 - 1e-4
+_BLEND_RATE, BLEND_PRIOR = 2.0, 0.1
+_FORGET_EVERY, _FORGOTTEN = 64, 0.01  # a memory of 6,400 steps; a shorter one biases rare classes
+_BEATEN_BY, _BEATEN_AT_LEAST, _FORGOTTEN_IF_BEATEN = 1.25, 0.005, 0.9
 LARGEST_INPUT = 1e9  # of a slope or a value, so that their products fit float32
 _CERTAINTY = 4 * LANES  # bytes from a weight to its certainty, which is 1 - variance / prior
 
@@ -62,15 +64,18 @@ def note_softness(progress: Record, factors: Lanes) -> None:
 
 
 @inline
-def note_noise(progress: Record, lane: int, slope: float) -> float:
-    """Tracks a regression lane's squared error (the last is the blend's), and returns a label's precision.
+def note_noise(progress: Record, lane: int, slopes: np.ndarray) -> float:
+    """Tracks a lane's squared slope (the last is the blend's), and returns a regression label's precision.
 
     The precision ignores this error: trusting large labels less would pull the estimate off the mean.
     """
     precision = 1 / (_NOISE_MARGIN * progress.noise[lane] + _LEAST_NOISE)
     # Where large labels are rare, it takes longer to see how noisy they are.
     rate = max(_NOISE_RATE / max(1.0, progress.reach / _USUAL_REACH) ** 2, 1 / (progress.steps + 2))
-    progress.noise[lane] += rate * (slope * slope - progress.noise[lane])
+    squares = 0.0
+    for slope in slopes:
+        squares += slope * slope
+    progress.noise[lane] += rate * (squares - progress.noise[lane])
     return float(precision)
 
 
@@ -125,22 +130,44 @@ def absorb_shock(progress: Record, weight: float) -> None:
 
 @inline
 def step_blend(progress: Record, samples: int) -> None:
-    """An online Newton step (Hazan et al., 2007) that slowly forgets. The lanes are too alike for less.
+    """An online Newton step (Hazan et al., 2007), whose curvature is the outer product of `blend_bend`.
 
-    The curvature is the outer product of `blend_bend`.
+    The lanes' scores are too alike for a step that takes each on its own.
     """
     spread_of, bend, direction = progress.blend_spread, progress.blend_bend, progress.blend_direction
-    size = 1.0
+    size, rate = 1.0, _BLEND_RATE / samples
     for i in range(LANES):
         direction[i] = 0
         for j in range(LANES):
             direction[i] += spread_of[i, j] * bend[j]
         size += direction[i] * bend[i]
-    shrink, rate = 1 / max(size, 1.0), _BLEND_RATE / samples
+    shrink = 1 / max(size, 1.0)
+    for i in range(LANES):
+        move = 0.0
+        for j in range(LANES):
+            spread_of[i, j] -= direction[i] * direction[j] * shrink
+            move += spread_of[i, j] * progress.blend_gradient[j]
+        progress.blend[i] -= rate * move
+    progress.blend_gradient[:] = 0
+    if progress.steps % _FORGET_EVERY == 0:
+        _forget(progress)
+
+
+@subroutine
+def _forget(progress: Record) -> None:
+    """Mixes some of the prior back into the curvature: much of it while one lane alone does better."""
+    spread_of, column = progress.blend_spread, progress.blend_direction
+    best = min(progress.noise[0], progress.noise[1], progress.noise[2], progress.noise[3])
+    share = (
+        _FORGOTTEN_IF_BEATEN if progress.noise[LANES] > _BEATEN_BY * best + _BEATEN_AT_LEAST else _FORGOTTEN
+    )
     for i in range(LANES):
         for j in range(LANES):
-            narrowed = spread_of[i, j] - direction[i] * direction[j] * shrink
-            progress.blend[i] -= rate * narrowed * progress.blend_gradient[j]
-            spread_of[i, j] = narrowed * _BLEND_KEPT
-        spread_of[i, i] += BLEND_PRIOR * (1 - _BLEND_KEPT)
-    progress.blend_gradient[:] = 0
+            spread_of[i, j] /= 1 - share
+    for lane in range(LANES):  # the inverse is what is kept, so add the prior one lane at a time
+        for i in range(LANES):
+            column[i] = spread_of[i, lane]
+        shrink = 1 / (BLEND_PRIOR / share + column[lane])
+        for i in range(LANES):
+            for j in range(LANES):
+                spread_of[i, j] -= column[i] * column[j] * shrink

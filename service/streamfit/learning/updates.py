@@ -16,6 +16,7 @@ from streamfit.learning.scoring import TRAINED, address_of_state, lane_value, st
 
 OVERFLOW = 1e30  # no score or slope of a sound model comes near this
 _MOST_BLEND_WEIGHT = 1e4
+_LEVEL_PULL = 0.01
 _SUMMED_TIGHTENING = 4 * LANES  # bytes from a minibatch's summed push
 
 
@@ -55,37 +56,50 @@ def update(
 def _plan_lanes(learning: Learning, blend_slopes: np.ndarray, target: float, weight: float) -> None:
     """Each lane follows the loss of its own score, and the blend that of the served one."""
     rule, progress, classes = learning.rule[0], learning.progress[0], len(blend_slopes)
-    scales, damping = spread(weight), max(0.0, 1 - 1 / weight) if rule.loss == Loss.LOGISTIC else 1.0
     _plan_blend(learning, blend_slopes, weight)
-    for index in range(classes):
-        softened = load_lanes(work_of(learning, index) + auto.SCORE) * _softness(learning, index)
-        for lane in range(LANES):
-            learning.scores[lane, index] = get_lane(softened, lane)
+    softness, level = _soften(learning, classes)
+    scales = spread(weight) * softness
     for lane in range(LANES):
         to_slopes(rule, learning.scores[lane, :classes], target)
+        precision = auto.note_noise(progress, lane, learning.scores[lane, :classes])
         if rule.loss >= Loss.SQUARED:
-            scales = with_lane(
-                scales, lane, weight * auto.note_noise(progress, lane, learning.scores[lane, 0])
-            )
+            scales = with_lane(scales, lane, weight * precision)
+    damping = max(0.0, 1 - 1 / weight) if rule.loss == Loss.LOGISTIC else 1.0
     for index in range(classes):
-        slopes, curvatures, softness = spread(0.0), spread(0.0), _softness(learning, index)
+        slopes, curvatures = spread(0.0), spread(0.0)
         for lane in range(LANES):
             slopes = with_lane(slopes, lane, clamp(learning.scores[lane, index], auto.LARGEST_INPUT))
             curvatures = with_lane(curvatures, lane, curvature(rule, learning.scores[lane, index]))
-        factors = scales * softness
-        auto.plan_step(
-            work_of(learning, index), slopes * factors, curvatures * factors * softness, factors, damping
-        )
-    auto.note_softness(progress, _softness(learning, 0))
+        slopes, curvatures = slopes * scales + level, curvatures * scales * softness
+        auto.plan_step(work_of(learning, index), slopes, curvatures, scales, damping)
+    auto.note_softness(progress, softness)
+
+
+@inline
+def _soften(learning: Learning, classes: int) -> tuple[Lanes, Lanes]:
+    """Writes each lane's softened scores. Returns the factor, and a slope that holds classes' scores near 0.
+
+    No loss sees the level that all classes share, so without that slope it would drift off.
+    """
+    rule, variance, level = learning.rule[0], spread(0.0), spread(0.0)
+    for index in range(classes):
+        variance = variance + load_lanes(work_of(learning, index) + auto.VARIANCE)
+        level = level + load_lanes(work_of(learning, index) + auto.SCORE)
+    share = spread(1 / classes)
+    softness = auto.softness(variance * share) if rule.loss == Loss.LOGISTIC else spread(1.0)
+    for index in range(classes):
+        softened = load_lanes(work_of(learning, index) + auto.SCORE) * softness
+        for lane in range(LANES):
+            learning.scores[lane, index] = get_lane(softened, lane)
+    return softness, level * spread(_LEVEL_PULL * rule.multiclass) / (spread(classes) + variance)
 
 
 @inline
 def _plan_blend(learning: Learning, slopes: np.ndarray, weight: float) -> None:
     """Classifiers bend by the gradient, which damps surprises. A regression must not, to find the mean."""
     progress, is_regression = learning.progress[0], learning.rule[0].loss >= Loss.SQUARED
-    weight = min(weight, _MOST_BLEND_WEIGHT)
-    if is_regression:
-        weight *= auto.note_noise(progress, LANES, slopes[0])
+    precision = auto.note_noise(progress, LANES, slopes)
+    weight = min(weight, _MOST_BLEND_WEIGHT) * (precision if is_regression else 1.0)
     for lane in range(LANES):
         gradient, score = 0.0, 0.0
         for index in range(len(slopes)):
@@ -96,13 +110,6 @@ def _plan_blend(learning: Learning, slopes: np.ndarray, weight: float) -> None:
         progress.blend_gradient[lane] += gradient
     if not is_regression:
         auto.absorb_shock(progress, weight)
-
-
-@inline
-def _softness(learning: Learning, index: int) -> Lanes:
-    if learning.rule[0].loss != Loss.LOGISTIC:
-        return spread(1.0)
-    return auto.softness(load_lanes(work_of(learning, index) + auto.VARIANCE))
 
 
 @inline
