@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -22,7 +23,7 @@ def class_key(label: object) -> str:
         raise InvalidSampleError(f"the label is {'missing' if label is None else label}")
     if not isinstance(label, int | str):
         raise InvalidSampleError(f"the label must be a number, string or boolean, not {reprlib.repr(label)}")
-    key = str(label).strip().casefold()
+    key = unicodedata.normalize("NFC", str(label).strip().casefold())
     if not key:
         raise InvalidSampleError("the label is empty")
     if len(key) > MAX_LABEL_CHARACTERS:
