@@ -32,7 +32,8 @@ CASES = {
     "many_models": "many models in one worker",
     "monitoring": "the cost of the metrics",
     "drift": "how soon a change raises an alert",
-    "quality": "the default learner's loss on real data",
+    "quality": "the default learner's loss on real data; quality:FOLDER adds the twelve public sets",
+    "adaptation": "relearning after a hundred million samples",
 }
 HEADER = ["case", "streamfit", "unit", "against", "reference", "ratio", "target", "verdict"]
 
