@@ -73,7 +73,6 @@ FIELD = np.dtype(
         ("novelty", "i4"),  # evidence that the values hardly repeat
         ("kind", "u1"),
         ("has_fractions", "?"),
-        ("has_varied", "?"),
     ],
     align=True,
 )
@@ -83,7 +82,7 @@ PLAN = np.dtype(
         ("value", "i8"),
         ("number", "f8"),
         ("field", "i4"),
-        ("end", "u4"),
+        ("end", "i4"),
         ("kind", "u1"),
         ("use", "u1"),
         ("whole", "?"),

@@ -76,11 +76,11 @@ class Columns:
         ranges = np.asarray(array.offsets, np.int64)
         if array.null_count and np.diff(ranges)[np.asarray(array.is_null())].any():
             raise IrregularTableError
-        items = array.values.field(1) if is_map else array.values
-        column = np.frombuffer(self._column(name, items), COLUMN).copy()
-        column["ranges"], column["listed"] = self._address(ranges), not is_map
+        items = array.values[ranges[0] : ranges[-1]]
+        column = np.frombuffer(self._column(name, items.field(1) if is_map else items), COLUMN).copy()
+        column["ranges"], column["listed"] = self._address(ranges - ranges[0]), not is_map
         if is_map:
-            column["keys"] = self._address(np.asarray(array.values.field(0), np.int64))
+            column["keys"] = self._address(np.asarray(items.field(0), np.int64))
         elif column["type"][0] == Type.STRING and name is not None:
             column["type"], column["listed"] = Type.TAG, False
         return column

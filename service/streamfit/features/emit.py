@@ -1,15 +1,17 @@
 """Turn one planned cell into (slot, value) pairs. Each function returns the new end of the row."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamfit.features import names, strings, table, text
 from streamfit.features.cells import Block, Type
-from streamfit.features.fields import Features, Kind, as_whole, spelling
+from streamfit.features.fields import Kind, as_whole, spelling
 from streamfit.features.names import Mark
 from streamfit.features.scaling import LARGEST, observe, standardize, uncentred
 from streamfit.features.table import TableArrays
 from streamfit.features.text import Letter
-from streamfit.jit import Record, inline, subroutine
+from streamfit.jit import Record, inline, rarely, subroutine
 from streamfit.jit.machine import address_of, bits_of, clamp, store8
 
 LARGEST_RAW = 1e50  # keeps products and squares of unscaled numbers finite
@@ -24,8 +26,10 @@ _NUMBER = -1  # in place of a detail's size: the detail is a number to be writte
 
 @inline
 def put(block: Block, end: int, slot: int, value: float) -> int:
+    if slot < 0:
+        return end
     block.slots[np.uint64(end)], block.values[np.uint64(end)] = slot, value
-    return end + (slot >= 0)
+    return end + 1
 
 
 @inline
@@ -34,7 +38,7 @@ def _slot(slots: TableArrays, key: int, add: bool, cell: Record, mark: int, deta
     return _add_slot(slots, key, cell, mark, detail, size) if slot < 0 and add else slot
 
 
-@subroutine
+@rarely
 def _add_slot(slots: TableArrays, key: int, cell: Record, mark: int, detail: int, size: int) -> int:
     if table.is_full(slots):
         return -1
@@ -52,54 +56,58 @@ def _add_slot(slots: TableArrays, key: int, cell: Record, mark: int, detail: int
 
 
 @inline
+def coded_key(field_key: int, mark: int, code: int) -> int:
+    return field_key + mark + strings.scatter(code)
+
+
+@inline
 def _coded_slot(slots: TableArrays, add: bool, cell: Record, mark: int, code: int) -> int:
-    return _slot(slots, cell.key + mark + strings.scatter(code), add, cell, mark, code, _NUMBER)
+    return _slot(slots, coded_key(cell.key, mark, code), add, cell, mark, code, _NUMBER)
+
+
+class Scaling(NamedTuple):
+    """How a model treats numbers, by value so that it stays in registers."""
+
+    scale: bool
+    indicators: bool
+    samples: int
 
 
 @inline
 def emit_number(
-    features: Features, block: Block, end: int, cell: Record, plan: Record, field: Record, learning: bool
+    slots: TableArrays,
+    how: Scaling,
+    block: Block,
+    end: int,
+    cell: Record,
+    plan: Record,
+    field: Record,
+    learning: bool,
 ) -> int:
-    slots, settings, number = features.slots, features.settings[0], clamp(plan.number, LARGEST)
-    if not settings.scale:
-        end = _put_linear(slots, block, end, cell, clamp(number, LARGEST_RAW), learning)
-    else:
-        has_gaps = field.present < settings.samples
-        if has_gaps:  # centring alone would lose the difference between a usual value and none
-            end = put(
-                block,
-                end,
-                _coded_slot(slots, learning, cell, Mark.PRESENT.value, 0),
-                uncentred(field, number),
-            )
-        if not has_gaps or _is_well_known(field, settings):
-            end = _put_linear(slots, block, end, cell, clamp(standardize(field, number), _CLIP), learning)
-            if settings.indicators:
-                end = _put_indicators(slots, block, end, cell, plan, field, learning)
+    number, is_dense = clamp(plan.number, LARGEST), True
+    if how.scale and field.present < how.samples:
+        # Centring alone would lose the difference between a usual value and none.
+        slot = _coded_slot(slots, learning, cell, Mark.PRESENT.value, 0)
+        end, is_dense = put(block, end, slot, uncentred(field, number)), _is_well_known(field, how.samples)
+    if is_dense:
+        value = clamp(standardize(field, number), _CLIP) if how.scale else clamp(number, LARGEST_RAW)
+        if value:
+            end = put(block, end, _slot(slots, cell.key, learning, cell, Mark.NONE.value, 0, 0), value)
+        if how.indicators:
+            end = _put_indicators(slots, block, end, cell, plan, field, learning)
     if learning:
-        if settings.scale or field.present < _ENOUGH_TO_DESCRIBE:
+        if how.scale or field.present < _ENOUGH_TO_DESCRIBE:
             observe(field, number, _STATISTICS_CLIP)
-        field.has_fractions = field.has_fractions or not as_whole(plan)[0]
-        field.has_varied |= field.inverse_scale != 0
+        if not field.has_fractions:
+            field.has_fractions = not as_whole(plan)[0]
         field.present += 1
     return end
 
 
 @inline
-def _is_well_known(field: Record, settings: Record) -> bool:
+def _is_well_known(field: Record, samples: int) -> bool:
     """A rare or constant value of a sparse row takes one weight, not several."""
-    return bool(field.has_varied and (field.present >= _WELL_KNOWN or 4 * field.present >= settings.samples))
-
-
-@inline
-def _put_linear(
-    slots: TableArrays, block: Block, end: int, cell: Record, value: float, learning: bool
-) -> int:
-    return (
-        put(block, end, _slot(slots, cell.key, learning, cell, Mark.NONE.value, 0, 0), value)
-        if value
-        else end
-    )
+    return bool(field.span and (field.present >= _WELL_KNOWN or 4 * field.present >= samples))
 
 
 @inline
@@ -138,7 +146,7 @@ def emit_category(
     return put(block, end, slot, 1.0)
 
 
-@subroutine
+@rarely
 def _add_category(slots: TableArrays, cell: Record, key: int, field: Record, scratch: int) -> int:
     start, size = spelling(cell, scratch)
     if field.kind == Kind.NUMERAL:
@@ -167,7 +175,7 @@ def forget_repeats(slots: TableArrays, block: Block, start: int, end: int) -> No
         slots.dirty[block.slots[at]] &= 1
 
 
-@inline
+@subroutine
 def emit_time(slots: TableArrays, block: Block, end: int, cell: Record, seconds: int, learning: bool) -> int:
     hour, weekday = seconds // 3600 % 24, (seconds // 86_400 + 3) % 7  # 1970 began on a Thursday
     for mark, code in (Mark.HOUR.value, hour), (Mark.WEEKDAY.value, weekday):

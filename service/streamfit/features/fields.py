@@ -9,7 +9,7 @@ from streamfit.features import strings
 from streamfit.features.cells import Block, Type, set_name
 from streamfit.features.table import TableArrays, expect, find
 from streamfit.features.text import looks_like_prose
-from streamfit.jit import Record, inline, subroutine
+from streamfit.jit import Record, inline, rarely, subroutine
 from streamfit.jit.machine import address_of, bits_of, clamp, double_from_bits, load8
 
 
@@ -49,19 +49,23 @@ class Features(NamedTuple):
 
 
 @inline
-def plan_cell(features: Features, block: Block, cell: Record, plan: Record) -> None:
-    """Decide how to use a cell, changing nothing in the model: a later cell may still reject the sample."""
+def plan_cell(features: Features, block: Block, cell: Record, plan: Record) -> bool:
+    """Decide how to use a cell, changing nothing in the model: a later cell may still reject the sample.
+
+    Returns whether it is a plain number or category, as most are.
+    """
     field = find(features.fields, cell.key)
     kind = features.records[np.uint64(field)].kind if field >= 0 else _declared_kind(features.roles, cell)
     plan.field, plan.kind = field, kind
     if kind == Kind.NUMBER and cell.type <= Type.WHOLE:
         _plan_number(plan, cell.type, cell.value)
-    elif Kind.CATEGORY <= kind <= Kind.TAGS and cell.type == Type.STRING and _is_plain(cell):
+        return bool(field >= 0)
+    if Kind.CATEGORY <= kind <= Kind.TAGS and cell.type == Type.STRING and _is_plain(cell):
         _plan_category(plan, cell, cell.value, cell.size)
-    else:
-        _plan_conversion(cell, plan, address_of(block.text))
-    if plan.use == Use.CATEGORY:
         expect(features.slots, plan.value)
+        return bool(field >= 0)
+    _plan_conversion(cell, plan, address_of(block.text))
+    return False
 
 
 @inline
@@ -89,7 +93,7 @@ def _plan_category(plan: Record, cell: Record, start: int, size: int) -> None:
     plan.use, plan.value = Use.CATEGORY.value, strings.hash_bytes(cell.key, start, size)
 
 
-@subroutine
+@rarely
 def _declared_kind(roles: np.ndarray, cell: Record) -> int:
     """The role of this name, or else of the nearest map or list that holds it."""
     size = cell.name_size if roles.shape[1] else -1
@@ -110,7 +114,7 @@ def _declared_kind(roles: np.ndarray, cell: Record) -> int:
     return Kind.UNSEEN.value
 
 
-@subroutine
+@rarely
 def _plan_conversion(cell: Record, plan: Record, scratch: int) -> None:
     kind, type_, value = plan.kind, np.int64(cell.type), cell.value
     if type_ >= Type.BAD_NAME and (type_ != Type.LONG_STRING or kind != Kind.IGNORED):

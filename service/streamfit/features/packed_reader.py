@@ -4,7 +4,7 @@ import numpy as np
 
 from streamfit.features.cells import SAMPLE_NAME_BYTES, Block, Type, has_room, join_name, set_name, set_value
 from streamfit.features.strings import write_whole
-from streamfit.jit import inline, kernel, subroutine
+from streamfit.jit import inline, kernel, rarely, subroutine
 from streamfit.jit.machine import (
     address_of,
     bits_of,
@@ -87,7 +87,7 @@ def _read_sample(block: Block, start: int, first_cell: int, first_name: int) -> 
     return at, cell, free
 
 
-@subroutine
+@rarely
 def _skip(at: int) -> int:
     left = 1
     while left:

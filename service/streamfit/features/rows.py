@@ -5,15 +5,18 @@ from enum import IntEnum
 import numpy as np
 
 from streamfit.features import emit, names, table
-from streamfit.features.cells import BLOCK_FEATURES, Block, Type
+from streamfit.features.cells import BLOCK_FEATURES, FIELD, Block, Type
 from streamfit.features.fields import Features, Use, plan_cell
+from streamfit.features.names import Mark
 from streamfit.features.strings import DIGITS_ROOM
-from streamfit.jit import Record, inline, kernel, subroutine
+from streamfit.jit import Record, inline, kernel, rarely, subroutine
+from streamfit.jit.machine import address_of, prefetch
 from streamfit_client.limits import MAX_FEATURE_NAME_BYTES, MAX_SAMPLE_FEATURES
 
 BIAS_SLOT = 0
 ACCEPTED, SKIPPED = -1, -2  # in Block.faults; any other value is a cell whose type names the fault
 _MOST_SCALAR_FEATURES = 4
+_FIELD_BYTES = FIELD.itemsize
 
 
 class Stop(IntEnum):
@@ -34,6 +37,10 @@ def featurize(
         if end >= BLOCK_FEATURES:
             return row, Stop.DONE.value, 0
         cells = block.cells[block.cell_ends[row] : block.cell_ends[row + 1]]
+        if table.is_large(features.fields):
+            for index in range(block.cell_ends[row + 1], block.cell_ends[min(row + 2, end_row)]):
+                table.expect(features.fields, block.cells[index].key)
+            _expect_fields(features, block, row)
         bad_cell, most, new_fields = _plan_row(features, block, cells)
         if wanted[row] and bad_cell < 0:
             if learning and (table.is_full(features.slots) or table.is_full(features.fields)):
@@ -52,23 +59,30 @@ def _has_room(features: Features, most: int, new_fields: int) -> bool:
     return has_fields and table.can_take(features.slots, most, most * names.LONGEST)
 
 
-@inline
+@subroutine
+def _expect_fields(features: Features, block: Block, row: int) -> None:
+    """Start the cache misses of a sparse row side by side, rather than one after the other."""
+    for index in range(block.cell_ends[row], block.cell_ends[row + 1]):
+        key = block.cells[index].key
+        prefetch(address_of(features.records) + _FIELD_BYTES * table.find(features.fields, key))
+        table.expect(features.slots, emit.coded_key(key, Mark.PRESENT.value, 0))
+
+
+@subroutine
 def _plan_row(features: Features, block: Block, cells: np.ndarray) -> tuple[int, int, int]:
     """Returns the first bad cell or -1, a bound on the row's features, and how many fields are new."""
-    most, new_fields = 1, 0
+    most, new_fields = 1 + _MOST_SCALAR_FEATURES * len(cells), 0
     for index in range(len(cells)):
         cell, plan = cells[index], block.plan[index]
-        plan_cell(features, block, cell, plan)
-        if plan.use > Use.TEXT:
-            cell.type = plan.use
-            return index, 0, 0
-        most += (
-            emit.most_text_features(cell.size or DIGITS_ROOM)
-            if plan.use == Use.TEXT
-            else _MOST_SCALAR_FEATURES
-        )
-        plan.end = min(most, 2 * MAX_SAMPLE_FEATURES)
-        new_fields += plan.field < 0
+        if not plan_cell(features, block, cell, plan):
+            if plan.use > Use.TEXT:
+                cell.type = plan.use
+                return index, 0, 0
+            most += _most_features(cell, plan)
+            new_fields += plan.field < 0
+    end = 1
+    for index in range(len(cells) if len(features.crosses) and most <= MAX_SAMPLE_FEATURES else 0):
+        end = block.plan[index].end = end + _most_features(cells[index], block.plan[index])
     for pair in range(len(features.crosses)):
         left = _span(cells, block.plan, features.crosses[pair, 0], 1)
         right = _span(cells, block.plan, features.crosses[pair, 1], 1)
@@ -80,23 +94,31 @@ def _plan_row(features: Features, block: Block, cells: np.ndarray) -> tuple[int,
 
 
 @inline
+def _most_features(cell: Record, plan: Record) -> int:
+    return (
+        emit.most_text_features(cell.size or DIGITS_ROOM) if plan.use == Use.TEXT else _MOST_SCALAR_FEATURES
+    )
+
+
+@inline
 def _emit_row(features: Features, block: Block, start: int, cells: np.ndarray, learning: bool) -> int:
-    slots, has_marks = features.slots, False
+    slots, has_marks, index = features.slots, False, 0
     end = emit.put(block, start, BIAS_SLOT, 1.0)
-    for index in range(len(cells)):
+    while index < len(cells):
         cell, plan = cells[index], block.plan[index]
+        if plan.use == Use.NUMBER:
+            index, end = _emit_numbers(features, block, end, cells, index, learning)
+            continue
         if plan.use != Use.NOTHING:
             field = _field(features, block, cell, plan, learning)
-            if plan.use == Use.NUMBER:
-                end = emit.emit_number(features, block, end, cell, plan, field, learning)
-            elif plan.use == Use.CATEGORY:
+            if plan.use == Use.CATEGORY:
                 end = emit.emit_category(slots, block, end, cell, plan, field, learning)
                 has_marks |= (cell.type == Type.TAG) | (plan.field < 0)
             elif plan.use == Use.TIME:
                 end = emit.emit_time(slots, block, end, cell, plan.value, learning)
             else:
                 end, has_marks = emit.emit_text(slots, block, end, cell, plan, learning), True
-        plan.end = end
+        plan.end, index = end, index + 1
     if has_marks:
         emit.forget_repeats(slots, block, start, end)
     for pair in range(len(features.crosses)):
@@ -108,13 +130,29 @@ def _emit_row(features: Features, block: Block, start: int, cells: np.ndarray, l
 
 
 @inline
+def _emit_numbers(
+    features: Features, block: Block, end: int, cells: np.ndarray, first: int, learning: bool
+) -> tuple[int, int]:
+    """A run of numbers gets a loop of its own. Returns the next cell, and the row's end."""
+    settings = features.settings[0]
+    scaling = emit.Scaling(settings.scale, settings.indicators, settings.samples)
+    for index in range(np.uint64(first), np.uint64(len(cells))):
+        cell, plan = cells[index], block.plan[index]
+        if plan.use != Use.NUMBER:
+            return int(np.int64(index)), end
+        field = _field(features, block, cell, plan, learning)
+        end = plan.end = emit.emit_number(features.slots, scaling, block, end, cell, plan, field, learning)
+    return len(cells), end
+
+
+@inline
 def _field(features: Features, block: Block, cell: Record, plan: Record, learning: bool) -> Record:
     """The cell's field, added if it is new, or a blank one where it can't be."""
     index = plan.field
     if index < 0:
         index = _add_field(features.fields, features.records, cell, plan.kind) if learning else -1
         if index < 0:
-            block.blank_field.view(np.uint8)[:] = 0
+            block.blank_field.view(np.int64)[:] = 0
             return block.blank_field[0]
     if learning:
         table.warm(features.fields, index)
@@ -122,7 +160,7 @@ def _field(features: Features, block: Block, cell: Record, plan: Record, learnin
     return features.records[np.uint64(index)]
 
 
-@subroutine
+@rarely
 def _add_field(fields: table.TableArrays, records: np.ndarray, cell: Record, kind: int) -> int:
     index = table.find(fields, cell.key)  # an earlier tag of this sample may have added it
     if index < 0 and not table.is_full(fields):
@@ -141,6 +179,4 @@ def _span(cells: np.ndarray, plan: np.ndarray, key: int, start: int) -> tuple[in
     last = first
     while last < len(cells) and cells[last].key == key:
         last += 1
-    return int(np.int64(plan[first - 1].end)) if first else start, int(
-        np.int64(plan[last - 1].end)
-    ) if last else start
+    return plan[first - 1].end if first else start, plan[last - 1].end if last else start

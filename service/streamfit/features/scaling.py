@@ -6,7 +6,9 @@ Spans double from 2 to 256. At the end of each, its clipped moments are blended 
 
 import math
 
-from streamfit.jit import Record, inline, subroutine
+import numpy as np
+
+from streamfit.jit import Record, inline, rarely
 from streamfit.jit.machine import clamp
 
 SCALER_FIELDS = [
@@ -17,7 +19,7 @@ SCALER_FIELDS = [
     ("sum", "f4"),
     ("sum_of_squares", "f4"),
     ("memory", "u2"),  # how many values the centre and scale stand for; 0 before the first
-    ("span", "u2"),
+    ("span", "u2"),  # 0 until two values have differed
     ("filled", "u2"),
     ("far", "u2"),
 ]
@@ -45,17 +47,18 @@ def observe(scaler: Record, number: float, bound: float) -> None:
     if scaler.inverse_scale == 0:
         _observe_constant(scaler, number)
         return
-    deviation = clamp(standardize(scaler, number), bound)
+    deviation = np.float32(clamp(standardize(scaler, number), bound))
     scaler.sum += deviation
     scaler.sum_of_squares += deviation * deviation
-    scaler.far += abs(deviation) > _FAR
-    scaler.low, scaler.high = min(scaler.low, number), max(scaler.high, number)
+    scaler.far += abs(deviation) > np.float32(_FAR)
+    scaler.low = scaler.low if scaler.low < number else number
+    scaler.high = scaler.high if scaler.high > number else number
     scaler.filled += 1
     if scaler.filled >= scaler.span:
         _close_span(scaler, number)
 
 
-@inline
+@rarely
 def _observe_constant(scaler: Record, number: float) -> None:
     if scaler.memory and number != scaler.center:
         _set_scale(scaler, abs(number - scaler.center) / 2)
@@ -65,7 +68,7 @@ def _observe_constant(scaler: Record, number: float) -> None:
         scaler.center, scaler.memory = number, 1
 
 
-@subroutine
+@rarely
 def _close_span(scaler: Record, last: float) -> None:
     if _is_out_of_date(scaler):
         scaler.center, scaler.inverse_scale, scaler.memory = last, 0.0, 1

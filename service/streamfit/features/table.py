@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfit.codec import State, stored_array
-from streamfit.jit import inline, kernel, subroutine
+from streamfit.jit import inline, kernel
 from streamfit.jit.machine import address_of, copy_bytes, prefetch
 from streamfit_client.errors import StoredFormatError
 
@@ -217,6 +217,12 @@ def warm(table: TableArrays, slot: int) -> None:
 
 
 @inline
+def is_large(table: TableArrays) -> bool:
+    """Whether it is too large for the CPU's cache, so that fetching ahead pays."""
+    return len(table.keys) > 4096
+
+
+@inline
 def is_full(table: TableArrays) -> bool:
     return bool(table.sizes[_COUNT] >= table.sizes[_LIMIT])
 
@@ -247,7 +253,7 @@ def extend_name(table: TableArrays, slot: int, start: int, size: int, longest: i
     table.name_ends[slot + 1] = end + size
 
 
-@subroutine
+@inline
 def name_of(table: TableArrays, slot: int) -> tuple[int, int]:
     return address_of(table.names) + table.name_ends[slot], table.name_ends[slot + 1] - table.name_ends[slot]
 

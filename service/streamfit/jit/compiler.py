@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 from streamfit.jit.cache import KernelCache
+from streamfit.jit.machine import operation
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Any  # an item of a structured array, which numba passes by reference
@@ -17,7 +18,7 @@ Record = Any  # an item of a structured array, which numba passes by reference
 
 def kernel(function: Function, nogil: bool = True) -> Function:
     """A function that Python calls. It releases the GIL, and its machine code is cached on disk."""
-    dispatcher = _compile(function, nogil=nogil)
+    dispatcher = _compile(function, forceinline=False, nogil=nogil)
     dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
@@ -33,8 +34,29 @@ def inline(function: Function) -> Function:
 
 
 def subroutine(function: Function) -> Function:
-    """A part of a kernel that runs seldom or long, so that a call costs less than a copy."""
-    return cast(Function, _compile(function, no_cpython_wrapper=True))
+    """A part of a kernel that runs long. Called, not merged, it has all the registers to itself."""
+    return _out_of_line(function, "noinline")
+
+
+def rarely(function: Function) -> Function:
+    """A part of a kernel that is off the hot path, and should not get in its way."""
+    return _out_of_line(function, "noinline", "cold")
+
+
+def _out_of_line(function: Function, *attributes: str) -> Function:
+    body = inline(function)
+
+    @operation(numba.types.void, numba.types.int64)
+    def mark(builder: Any, _unused: Any) -> None:
+        for attribute in attributes:
+            builder.function.attributes.add(attribute)
+
+    def call(*arguments: Any) -> Any:
+        mark(0)
+        return body(*arguments)
+
+    call.__module__, call.__qualname__ = function.__module__, f"call_{function.__qualname__}"
+    return cast(Function, _compile(call, forceinline=False, no_cpython_wrapper=True))
 
 
 def _compile(function: Callable[..., Any], **options: bool) -> Any:

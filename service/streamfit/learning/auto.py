@@ -8,7 +8,7 @@ It returns in all of them, so the model adapts as fast after a billion samples a
 
 import numpy as np
 
-from streamfit.jit import Record, inline, subroutine
+from streamfit.jit import Record, inline, rarely
 from streamfit.jit.lanes import LANES, Lanes, constant, get_lane, least, load_lanes, root, spread, store_lanes
 from streamfit.jit.machine import singles_at
 from streamfit.learning.penalties import pay_l1
@@ -102,7 +102,7 @@ def step(address: int, push: Lanes, tightening: Lanes) -> None:
     store_lanes(address + _CERTAINTY, least(certainty, spread(1 - 1e-7)))
 
 
-@subroutine
+@inline
 def penalize(rule: Record, address: int, work: int) -> None:
     rates = doubt(address) * load_lanes(work + GAIN)
     store_lanes(address, load_lanes(address) / (spread(1.0) + rates * spread(rule.l2)))
@@ -153,7 +153,7 @@ def step_blend(progress: Record, samples: int) -> None:
         _forget(progress)
 
 
-@subroutine
+@rarely
 def _forget(progress: Record) -> None:
     """Mixes some of the prior back into the curvature: much of it while one lane alone does better."""
     spread_of, column = progress.blend_spread, progress.blend_direction

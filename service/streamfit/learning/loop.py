@@ -5,7 +5,7 @@ import numpy as np
 from streamfit.features.cells import Block
 from streamfit.features.rows import ACCEPTED
 from streamfit.features.scaling import observe, standardize
-from streamfit.features.table import TableArrays, warm
+from streamfit.features.table import TableArrays, is_large, warm
 from streamfit.jit import Record, inline, kernel
 from streamfit.jit.machine import address_of, clamp, prefetch
 from streamfit.learning.catch_up import catch_up
@@ -17,7 +17,6 @@ from streamfit.learning.updates import update
 # The rows of `targets`, and of `outcomes`.
 LABEL, WEIGHT, STEP_WEIGHT, SAMPLE_ID = range(4)
 TRUTH, PREDICTED, SCORE, PROBABILITY, OUTCOME_WEIGHT = range(5)
-_CACHED_SLOTS = 4096  # a smaller table is in the cache already
 _LEAST_REACH, _REACH_KEPT = 3.0, 0.9998
 
 
@@ -60,7 +59,7 @@ def learn_rows(
 
 @inline
 def _touch(learning: Learning, table: TableArrays, slots: np.ndarray, next_slots: np.ndarray) -> None:
-    if len(learning.rows) > _CACHED_SLOTS:
+    if is_large(table):
         for slot in next_slots:
             prefetch(address_of(learning.rows) + 8 * slot * learning.rows.shape[1])
     for slot in slots:

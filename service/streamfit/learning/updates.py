@@ -6,7 +6,7 @@ import numpy as np
 
 from streamfit.features.rows import BIAS_SLOT
 from streamfit.features.table import TableArrays
-from streamfit.jit import Record, inline, kernel
+from streamfit.jit import Record, inline, kernel, subroutine
 from streamfit.jit.lanes import LANES, Lanes, get_lane, load_lanes, spread, store_lanes, with_lane
 from streamfit.jit.machine import clamp, doubles_at, singles_at
 from streamfit.learning import auto, optimizers
@@ -163,7 +163,7 @@ def _end_step(rule: Record, progress: Record) -> None:
     progress.in_batch = 0
 
 
-@inline
+@subroutine
 def _accumulate(learning: Learning, slots: np.ndarray, values: np.ndarray) -> None:
     rule, pending = learning.rule[0], learning.pending
     for at in range(len(slots)):
