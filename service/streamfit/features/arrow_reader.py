@@ -2,15 +2,25 @@
 
 import numpy as np
 
-from streamfit.features.cells import SAMPLE_NAME_BYTES, Block, Type, has_room, join_name, set_name, set_value
+from streamfit.features.cells import (
+    CELL_BYTES,
+    SAMPLE_NAME_BYTES,
+    Block,
+    Type,
+    cell_at,
+    has_room,
+    join_name,
+    set_name,
+    set_value,
+)
 from streamfit.features.strings import hash_bytes, write_whole
 from streamfit.jit import Record, inline, kernel, subroutine
 from streamfit.jit.machine import address_of, bits_of, load8, load32, load64, single_from_bits
 from streamfit_client.limits import MAX_SAMPLE_VALUES
 
 # Row r's value is item first + r * stride; for lists and maps, the items that `ranges` gives.
-# All but the first five fields are addresses, and 0 where they don't apply.
-_FIELDS = "type width first stride listed valid values offsets ranges keys name name_size key"
+# `is_words`: eight bytes a row, and no nulls. From `valid` to `name`, addresses, or 0 where none applies.
+_FIELDS = "type width first stride listed is_words valid values offsets ranges keys name name_size key"
 COLUMN = np.dtype([(field, "i8") for field in _FIELDS.split()])
 
 
@@ -22,26 +32,43 @@ def name_key(name: bytes) -> int:
 @kernel
 def read_columns(block: Block, columns: np.ndarray, first_row: int, end_row: int) -> int:
     """Fills the block from `first_row` on, and returns how many rows it read."""
-    names = address_of(block.names)
+    names, cells = address_of(block.names), address_of(block.cells)
     rows, count, free = 0, 0, names
     while first_row + rows < end_row and has_room(rows, count, free - names):
-        row, cell_limit, name_limit = first_row + rows, count + MAX_SAMPLE_VALUES, free + SAMPLE_NAME_BYTES
-        for index in range(len(columns)):
-            column, cell = columns[index], block.cells[count]
-            if not column.ranges:
-                _copy_name(cell, column)
-                count += _read_value(cell, column, column.first + row * column.stride)
+        row, first, index, name_limit = first_row + rows, count, 0, free + SAMPLE_NAME_BYTES
+        cell_limit = first + MAX_SAMPLE_VALUES - len(columns)
+        while index < len(columns):
+            if not columns[index].ranges:
+                read, written = _read_flat(columns[index:], row, cells + count * CELL_BYTES)
+                index, count = index + read, count + written
                 continue
-            count, free = _read_items(
-                block.cells, column, row, count, cell_limit - len(columns), free, name_limit
-            )
-            if count > cell_limit - len(columns) or free > name_limit:
-                count = cell_limit - MAX_SAMPLE_VALUES + 1
-                set_value(block.cells[count - 1], Type.TOO_MANY.value, 0, 0)
+            count, free = _read_items(block.cells, columns[index], row, count, cell_limit, free, name_limit)
+            index += 1
+            if count > cell_limit or free > name_limit:
+                count = first + set_value(block.cells[first], Type.TOO_MANY.value, 0, 0)
                 break
         rows += 1
         block.cell_ends[rows] = count
     return rows
+
+
+@subroutine
+def _read_flat(columns: np.ndarray, row: int, first_cell: int) -> tuple[int, int]:
+    """Reads columns that have one value a row, up to the first list. Returns the columns and cells done."""
+    at = first_cell
+    for index in range(len(columns)):
+        column, cell = columns[index], cell_at(at)
+        item = column.first + row * column.stride
+        if column.is_words:
+            _copy_name(cell, column)
+            set_value(cell, column.type, load64(column["values"] + 8 * item), 0)
+            at += CELL_BYTES
+        elif column.ranges:
+            return index, (at - first_cell) // CELL_BYTES
+        elif _read_value(cell, column, item):
+            _copy_name(cell, column)
+            at += CELL_BYTES
+    return len(columns), (at - first_cell) // CELL_BYTES
 
 
 @subroutine

@@ -14,7 +14,7 @@ from streamfit.features.scaling import SCALER_FIELDS
 from streamfit.features.strings import DIGITS_ROOM, hash_bytes
 from streamfit.jit import Record, inline
 from streamfit.jit.frozen import Frozen
-from streamfit.jit.machine import bits_of, copy_bytes, store8
+from streamfit.jit.machine import copy_bytes, records_of, store8
 from streamfit_client.limits import (
     MAX_FEATURE_NAME_BYTES,
     MAX_SAMPLE_FEATURES,
@@ -86,9 +86,13 @@ PLAN = np.dtype(
         ("kind", "u1"),
         ("use", "u1"),
         ("whole", "?"),
+        ("plain", "?"),
     ],
     align=True,
 )
+
+CELL_BYTES, FIELD_BYTES, PLAN_BYTES = CELL.itemsize, FIELD.itemsize, PLAN.itemsize
+cell_at, field_at, plan_at = records_of(CELL), records_of(FIELD), records_of(PLAN)
 
 
 class Block(NamedTuple):
@@ -151,12 +155,7 @@ def set_name(cell: Record, name: int, size: int, listed: bool) -> None:
 @inline
 def set_value(cell: Record, type_: int, value: int, size: int) -> bool:
     """Returns whether the cell counts: a missing value is the same as none."""
-    magnitude = value & 0x7FFFFFFFFFFFFFFF
-    if type_ == Type.NUMBER and magnitude >= bits_of(np.inf):
-        type_ = Type.INFINITE.value if magnitude == bits_of(np.inf) else Type.MISSING.value
-    cell.type = Type.LONG_STRING.value if size > MAX_STRING_BYTES else type_
-    cell.value = value
-    cell.size = size
+    cell.type, cell.value, cell.size = type_, value, size
     return type_ != Type.MISSING
 
 

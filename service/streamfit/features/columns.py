@@ -79,6 +79,7 @@ class Columns:
         items = array.values[ranges[0] : ranges[-1]]
         column = np.frombuffer(self._column(name, items.field(1) if is_map else items), COLUMN).copy()
         column["ranges"], column["listed"] = self._address(ranges - ranges[0]), not is_map
+        column["is_words"] = False
         if is_map:
             column["keys"] = self._address(np.asarray(items.field(0), np.int64))
         elif column["type"][0] == Type.STRING and name is not None:
@@ -93,7 +94,15 @@ class Columns:
         buffers = [buffer.address if buffer else 0 for buffer in array.buffers()]
         *named, encoded = (0, -1, 0, b"") if name is None else _placed_name(name)
         self._kept += array, encoded
-        shape = type_, _READABLE[array.type.id][1], array.offset, 1, False
+        width = _READABLE[array.type.id][1]
+        shape = (
+            type_,
+            width,
+            array.offset,
+            1,
+            False,
+            width == 8 and type_ != Type.STRING and not array.null_count,
+        )
         valid, offsets = buffers[0] if array.null_count else 0, buffers[1] if type_ == Type.STRING else 0
         return _pack_column(*shape, valid, buffers[-1], offsets, 0, 0, *named)
 

@@ -1,25 +1,22 @@
 """Turn one planned cell into (slot, value) pairs. Each function returns the new end of the row."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from streamfit.features import names, strings, table, text
+from streamfit.features import names, numbers, strings, table, text
 from streamfit.features.cells import Block, Type
-from streamfit.features.fields import Kind, as_whole, spelling
+from streamfit.features.fields import Kind, spelling
 from streamfit.features.names import Mark
-from streamfit.features.scaling import LARGEST, observe, standardize, uncentred
-from streamfit.features.table import TableArrays
+from streamfit.features.numbers import coded_key
+from streamfit.features.table import TableArrays, index_of
 from streamfit.features.text import Letter
 from streamfit.jit import Record, inline, rarely, subroutine
-from streamfit.jit.machine import address_of, bits_of, clamp, store8
+from streamfit.jit.machine import address_of, clamp, store8
 
-LARGEST_RAW = 1e50  # keeps products and squares of unscaled numbers finite
-_CLIP, _STATISTICS_CLIP = 4.0, 8.0
-_WELL_KNOWN, _ENOUGH_TO_DESCRIBE = 64, 1024
 _LONGEST_PHRASE = 48
 _MANY_PHRASES = 200
-# Whole numbers stop getting a weight each once this many were new; a repeat makes up for 64 of them.
+# Clocks and counters stop getting a weight per value once this many were new. A repeat makes up for 64.
 _TOO_NOVEL, _REPEAT_WORTH = 20_000, 64
 _NUMBER = -1  # in place of a detail's size: the detail is a number to be written out
 
@@ -34,7 +31,7 @@ def put(block: Block, end: int, slot: int, value: float) -> int:
 
 @inline
 def _slot(slots: TableArrays, key: int, add: bool, cell: Record, mark: int, detail: int, size: int) -> int:
-    slot = table.find(slots, key)
+    slot = table.find(index_of(slots), key)
     return _add_slot(slots, key, cell, mark, detail, size) if slot < 0 and add else slot
 
 
@@ -56,89 +53,29 @@ def _add_slot(slots: TableArrays, key: int, cell: Record, mark: int, detail: int
 
 
 @inline
-def coded_key(field_key: int, mark: int, code: int) -> int:
-    return field_key + mark + strings.scatter(code)
-
-
-@inline
 def _coded_slot(slots: TableArrays, add: bool, cell: Record, mark: int, code: int) -> int:
     return _slot(slots, coded_key(cell.key, mark, code), add, cell, mark, code, _NUMBER)
 
 
-class Scaling(NamedTuple):
-    """How a model treats numbers, by value so that it stays in registers."""
-
-    scale: bool
-    indicators: bool
-    samples: int
-
-
 @inline
-def emit_number(
-    slots: TableArrays,
-    how: Scaling,
-    block: Block,
-    end: int,
-    cell: Record,
-    plan: Record,
-    field: Record,
-    learning: bool,
-) -> int:
-    number, is_dense = clamp(plan.number, LARGEST), True
-    if how.scale and field.present < how.samples:
-        # Centring alone would lose the difference between a usual value and none.
-        slot = _coded_slot(slots, learning, cell, Mark.PRESENT.value, 0)
-        end, is_dense = put(block, end, slot, uncentred(field, number)), _is_well_known(field, how.samples)
-    if is_dense:
-        value = clamp(standardize(field, number), _CLIP) if how.scale else clamp(number, LARGEST_RAW)
-        if value:
-            end = put(block, end, _slot(slots, cell.key, learning, cell, Mark.NONE.value, 0, 0), value)
-        if how.indicators:
-            end = _put_indicators(slots, block, end, cell, plan, field, learning)
-    if learning:
-        if how.scale or field.present < _ENOUGH_TO_DESCRIBE:
-            observe(field, number, _STATISTICS_CLIP)
-        if not field.has_fractions:
-            field.has_fractions = not as_whole(plan)[0]
-        field.present += 1
-    return end
-
-
-@inline
-def _is_well_known(field: Record, samples: int) -> bool:
-    """A rare or constant value of a sparse row takes one weight, not several."""
-    return bool(field.span and (field.present >= _WELL_KNOWN or 4 * field.present >= samples))
-
-
-@inline
-def _put_indicators(
-    slots: TableArrays, block: Block, end: int, cell: Record, plan: Record, field: Record, learning: bool
-) -> int:
-    bin_ = bits_of(plan.number + 0.0) >> names.BIN_SHIFT & 0x1FFF
-    end = put(block, end, _coded_slot(slots, learning, cell, Mark.BIN.value, bin_), 1.0)
-    if field.has_fractions:
-        return end
-    is_whole, whole = as_whole(plan)
-    if not is_whole or abs(plan.number) < 4:  # below 4, a bin has just one whole number
-        return end
-    return put(block, end, _whole_slot(slots, cell, whole, field, learning), 1.0)
-
-
-@inline
-def _whole_slot(slots: TableArrays, cell: Record, whole: int, field: Record, learning: bool) -> int:
-    """A whole number may be an id, so it gets its own weight, unless it is like a clock or a counter."""
-    count = slots.sizes[0]
-    slot = _coded_slot(slots, learning and field.novelty < _TOO_NOVEL, cell, Mark.CATEGORY.value, whole)
-    if learning and slot >= 0:
+def _put_new(output: Any, end: int, cell: Record, field: Record, mark: int, code: int, value: float) -> int:
+    """One of a number's features, which is added to the table if it is new."""
+    slots, block, learning = output
+    count, is_id = slots.sizes[0], mark == Mark.CATEGORY
+    slot = _coded_slot(slots, learning and not (is_id and field.novelty >= _TOO_NOVEL), cell, mark, code)
+    if learning and is_id and slot >= 0:
         field.novelty = field.novelty + 1 if slot == count else max(field.novelty - _REPEAT_WORTH, 0)
-    return slot
+    return put(block, end, slot, value)
+
+
+emit_number = numbers.emitter(_put_new)
 
 
 @inline
 def emit_category(
     slots: TableArrays, block: Block, end: int, cell: Record, plan: Record, field: Record, learning: bool
 ) -> int:
-    slot = table.find(slots, plan.value)
+    slot = table.find(index_of(slots), plan.value)
     if slot < 0 and learning:
         slot = _add_category(slots, cell, plan.value, field, address_of(block.text))
     if cell.type == Type.TAG or plan.field < 0:
@@ -227,13 +164,19 @@ def _emit_token(
 
 @subroutine
 def emit_cross(
-    slots: TableArrays, block: Block, end: int, left: tuple[int, int], right: tuple[int, int], learning: bool
+    slots: TableArrays,
+    block: Block,
+    end: int,
+    left: tuple[int, int],
+    right: tuple[int, int],
+    largest: float,
+    learning: bool,
 ) -> int:
     """The product of every pair from two ranges of the row."""
     for i in range(left[0], left[1]):
         for j in range(i if left[0] == right[0] else right[0], right[1]):
             key = strings.combine(slots.keys[block.slots[i]], ~slots.keys[block.slots[j]])
-            slot = table.find(slots, key)
+            slot = table.find(index_of(slots), key)
             if slot < 0 and learning and not table.is_full(slots):
                 slot = table.insert(slots, key)
                 start, size = table.name_of(slots, block.slots[i])
@@ -242,5 +185,5 @@ def emit_cross(
                 slots.name_ends[slot + 1] += 1
                 start, size = table.name_of(slots, block.slots[j])
                 table.extend_name(slots, slot, start, size, names.LONGEST)
-            end = put(block, end, slot, clamp(block.values[i] * block.values[j], LARGEST_RAW))
+            end = put(block, end, slot, clamp(block.values[i] * block.values[j], largest))
     return end

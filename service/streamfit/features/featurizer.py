@@ -20,7 +20,7 @@ from streamfit_client import limits
 from streamfit_client.errors import StoredFormatError
 from streamfit_client.spec import ModelSpec
 
-_SETTINGS = np.dtype([("samples", "i8"), ("scale", "?"), ("indicators", "?")], align=True)
+_SETTINGS = np.dtype([("samples", "i8"), ("largest", "f8"), ("scale", "?"), ("indicators", "?")], align=True)
 _ROLE_KINDS = {
     "numeric": Kind.NUMBER,
     "categorical": Kind.DECLARED_CATEGORY,
@@ -54,8 +54,9 @@ class Featurizer:
         """Each slot gets `width` words, for the learner."""
         self.fields = Table(FIELD.itemsize // 8, spec.max_features)
         self.slots = Table(width, limit)
+        largest = 1e9 if spec.optimizer == "auto" else 1e50  # the default optimizer works in float32
         scale = spec.preprocess == "auto"
-        self._settings = np.array([(0, scale, scale and spec.optimizer == "auto")], _SETTINGS)
+        self._settings = np.array([(0, largest, scale, scale and spec.optimizer == "auto")], _SETTINGS)
         roles = [(_key(name), kind) for role, kind in _ROLE_KINDS.items() for name in getattr(spec, role)]
         self._roles = np.array(sorted(roles), np.int64).reshape(-1, 2).T.copy()
         crosses = {(_key(min(pair)), _key(max(pair))): None for pair in spec.cross}

@@ -6,11 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from streamfit.features import strings
-from streamfit.features.cells import Block, Type, set_name
-from streamfit.features.table import TableArrays, expect, find
+from streamfit.features.cells import (
+    CELL_BYTES,
+    FIELD_BYTES,
+    PLAN_BYTES,
+    Block,
+    Type,
+    cell_at,
+    field_at,
+    plan_at,
+    set_name,
+)
+from streamfit.features.scaling import LARGEST
+from streamfit.features.table import Index, TableArrays, expect, find, index_of
 from streamfit.features.text import looks_like_prose
 from streamfit.jit import Record, inline, rarely, subroutine
 from streamfit.jit.machine import address_of, bits_of, clamp, double_from_bits, load8
+from streamfit_client.limits import MAX_STRING_BYTES
 
 
 class Kind(IntEnum):
@@ -48,29 +60,45 @@ class Features(NamedTuple):
     crosses: np.ndarray
 
 
-@inline
-def plan_cell(features: Features, block: Block, cell: Record, plan: Record) -> bool:
-    """Decide how to use a cell, changing nothing in the model: a later cell may still reject the sample.
+@subroutine
+def plan_plain_cells(fields: Index, records: int, slots: Index, cells: int, plans: int, count: int) -> int:
+    """Plans numbers and categories of known fields, as most cells are. Returns how many came in a row."""
+    for done in range(count):
+        cell, plan = cell_at(cells + done * CELL_BYTES), plan_at(plans + done * PLAN_BYTES)
+        field = find(fields, cell.key)
+        if field < 0:
+            return done
+        kind = field_at(records + field * FIELD_BYTES).kind
+        if kind == Kind.NUMBER and cell.type <= Type.WHOLE:
+            _plan_number(plan, cell.type, cell.value)
+            if not abs(plan.number) <= LARGEST:
+                return done
+        elif Kind.CATEGORY <= kind <= Kind.TAGS and cell.type == Type.STRING and _is_plain(cell):
+            _plan_category(plan, cell, cell.value, cell.size)
+            expect(slots, plan.value)
+        else:
+            return done
+        plan.field, plan.plain = field, True
+    return count
 
-    Returns whether it is a plain number or category, as most are.
-    """
-    field = find(features.fields, cell.key)
-    kind = features.records[np.uint64(field)].kind if field >= 0 else _declared_kind(features.roles, cell)
-    plan.field, plan.kind = field, kind
-    if kind == Kind.NUMBER and cell.type <= Type.WHOLE:
-        _plan_number(plan, cell.type, cell.value)
-        return bool(field >= 0)
-    if Kind.CATEGORY <= kind <= Kind.TAGS and cell.type == Type.STRING and _is_plain(cell):
-        _plan_category(plan, cell, cell.value, cell.size)
-        expect(features.slots, plan.value)
-        return bool(field >= 0)
+
+@inline
+def plan_cell(features: Features, block: Block, cell: Record, plan: Record) -> None:
+    """Decide how to use any cell, changing nothing in the model: a later one may still reject the sample."""
+    field = find(index_of(features.fields), cell.key)
+    plan.kind = features.records[field].kind if field >= 0 else _declared_kind(features.roles, cell)
+    plan.field, plan.plain = field, False
+    if cell.type == Type.NUMBER and not np.isfinite(double_from_bits(cell.value)):
+        cell.type = Type.MISSING.value if np.isnan(double_from_bits(cell.value)) else Type.INFINITE.value
+    elif cell.size > MAX_STRING_BYTES:
+        cell.type = Type.LONG_STRING.value
     _plan_conversion(cell, plan, address_of(block.text))
-    return False
+    plan.number = clamp(plan.number, LARGEST)
 
 
 @inline
 def _is_plain(cell: Record) -> bool:
-    return bool(cell.size) and not strings.may_be_time(cell.value, cell.size)
+    return bool(0 < cell.size <= MAX_STRING_BYTES) and not strings.may_be_time(cell.value, cell.size)
 
 
 @inline
@@ -114,12 +142,16 @@ def _declared_kind(roles: np.ndarray, cell: Record) -> int:
     return Kind.UNSEEN.value
 
 
-@rarely
+@subroutine
 def _plan_conversion(cell: Record, plan: Record, scratch: int) -> None:
     kind, type_, value = plan.kind, np.int64(cell.type), cell.value
     if type_ >= Type.BAD_NAME and (type_ != Type.LONG_STRING or kind != Kind.IGNORED):
         plan.use = type_
-    elif kind == Kind.IGNORED or (type_ in (Type.STRING.value, Type.TAG.value) and not cell.size):
+    elif (
+        type_ == Type.MISSING
+        or kind == Kind.IGNORED
+        or (type_ in (Type.STRING.value, Type.TAG.value) and not cell.size)
+    ):
         plan.use = Use.NOTHING.value
     elif type_ >= Type.INFINITE:
         plan.use = type_

@@ -4,10 +4,12 @@ from enum import IntEnum
 
 import numpy as np
 
-from streamfit.features import emit, names, table
-from streamfit.features.cells import BLOCK_FEATURES, FIELD, Block, Type
-from streamfit.features.fields import Features, Use, plan_cell
+from streamfit.features import emit, names, numbers, table
+from streamfit.features.cells import BLOCK_FEATURES, CELL_BYTES, FIELD_BYTES, PLAN_BYTES, Block, Type
+from streamfit.features.fields import Features, Use, plan_cell, plan_plain_cells
+from streamfit.features.known import Known, emit_known
 from streamfit.features.names import Mark
+from streamfit.features.numbers import Style
 from streamfit.features.strings import DIGITS_ROOM
 from streamfit.jit import Record, inline, kernel, rarely, subroutine
 from streamfit.jit.machine import address_of, prefetch
@@ -16,7 +18,6 @@ from streamfit_client.limits import MAX_FEATURE_NAME_BYTES, MAX_SAMPLE_FEATURES
 BIAS_SLOT = 0
 ACCEPTED, SKIPPED = -1, -2  # in Block.faults; any other value is a cell whose type names the fault
 _MOST_SCALAR_FEATURES = 4
-_FIELD_BYTES = FIELD.itemsize
 
 
 class Stop(IntEnum):
@@ -38,9 +39,7 @@ def featurize(
             return row, Stop.DONE.value, 0
         cells = block.cells[block.cell_ends[row] : block.cell_ends[row + 1]]
         if table.is_large(features.fields):
-            for index in range(block.cell_ends[row + 1], block.cell_ends[min(row + 2, end_row)]):
-                table.expect(features.fields, block.cells[index].key)
-            _expect_fields(features, block, row)
+            _expect_fields(features, block, row, end_row)
         bad_cell, most, new_fields = _plan_row(features, block, cells)
         if wanted[row] and bad_cell < 0:
             if learning and (table.is_full(features.slots) or table.is_full(features.fields)):
@@ -59,27 +58,36 @@ def _has_room(features: Features, most: int, new_fields: int) -> bool:
     return has_fields and table.can_take(features.slots, most, most * names.LONGEST)
 
 
-@subroutine
-def _expect_fields(features: Features, block: Block, row: int) -> None:
-    """Start the cache misses of a sparse row side by side, rather than one after the other."""
-    for index in range(block.cell_ends[row], block.cell_ends[row + 1]):
+@inline
+def _expect_fields(features: Features, block: Block, row: int, end_row: int) -> None:
+    """Start the cache misses of the next sparse rows side by side, rather than one after the other."""
+    fields, slots = table.index_of(features.fields), table.index_of(features.slots)
+    for index in range(block.cell_ends[min(row + 2, end_row)], block.cell_ends[min(row + 3, end_row)]):
+        table.expect(fields, block.cells[index].key)
+    for index in range(block.cell_ends[row + 1], block.cell_ends[min(row + 2, end_row)]):
         key = block.cells[index].key
-        prefetch(address_of(features.records) + _FIELD_BYTES * table.find(features.fields, key))
-        table.expect(features.slots, emit.coded_key(key, Mark.PRESENT.value, 0))
+        prefetch(address_of(features.records) + FIELD_BYTES * table.find(fields, key))
+        table.expect(slots, numbers.coded_key(key, Mark.PRESENT.value, 0))
 
 
-@subroutine
+@inline
 def _plan_row(features: Features, block: Block, cells: np.ndarray) -> tuple[int, int, int]:
     """Returns the first bad cell or -1, a bound on the row's features, and how many fields are new."""
-    most, new_fields = 1 + _MOST_SCALAR_FEATURES * len(cells), 0
-    for index in range(len(cells)):
-        cell, plan = cells[index], block.plan[index]
-        if not plan_cell(features, block, cell, plan):
+    most, new_fields, index = 1 + _MOST_SCALAR_FEATURES * len(cells), 0, 0
+    tables = table.index_of(features.fields), address_of(features.records), table.index_of(features.slots)
+    while index < len(cells):
+        index += plan_plain_cells(*tables, *_rest(block, cells, index))
+        if index < len(cells):
+            cell, plan = cells[index], block.plan[index]
+            plan_cell(features, block, cell, plan)
             if plan.use > Use.TEXT:
                 cell.type = plan.use
                 return index, 0, 0
-            most += _most_features(cell, plan)
-            new_fields += plan.field < 0
+            most, new_fields, index = (
+                most + _most_features(cell, plan),
+                new_fields + (plan.field < 0),
+                index + 1,
+            )
     end = 1
     for index in range(len(cells) if len(features.crosses) and most <= MAX_SAMPLE_FEATURES else 0):
         end = block.plan[index].end = end + _most_features(cells[index], block.plan[index])
@@ -101,48 +109,69 @@ def _most_features(cell: Record, plan: Record) -> int:
 
 
 @inline
+def _rest(block: Block, cells: np.ndarray, index: int) -> tuple[int, int, int]:
+    """The addresses of the row's cells and plans from `index` on, and their count."""
+    return (
+        address_of(cells) + index * CELL_BYTES,
+        address_of(block.plan) + index * PLAN_BYTES,
+        len(cells) - index,
+    )
+
+
+@inline
 def _emit_row(features: Features, block: Block, start: int, cells: np.ndarray, learning: bool) -> int:
-    slots, has_marks, index = features.slots, False, 0
-    end = emit.put(block, start, BIAS_SLOT, 1.0)
+    slots, fields, style = features.slots, features.fields, numbers.style_of(features.settings[0])
+    outputs = address_of(block.slots), address_of(block.values)
+    known = Known(table.index_of(slots), *outputs, address_of(features.records), address_of(fields.dirty))
+    end, has_marks, index = emit.put(block, start, BIAS_SLOT, 1.0), False, 0
     while index < len(cells):
-        cell, plan = cells[index], block.plan[index]
-        if plan.use == Use.NUMBER:
-            index, end = _emit_numbers(features, block, end, cells, index, learning)
-            continue
-        if plan.use != Use.NOTHING:
-            field = _field(features, block, cell, plan, learning)
-            if plan.use == Use.CATEGORY:
-                end = emit.emit_category(slots, block, end, cell, plan, field, learning)
-                has_marks |= (cell.type == Type.TAG) | (plan.field < 0)
-            elif plan.use == Use.TIME:
-                end = emit.emit_time(slots, block, end, cell, plan.value, learning)
-            else:
-                end, has_marks = emit.emit_text(slots, block, end, cell, plan, learning), True
-        plan.end, index = end, index + 1
+        done, end = emit_known(known, style, end, *_rest(block, cells, index), learning)
+        index += done
+        if index < len(cells):
+            cell, plan = cells[index], block.plan[index]
+            has_marks |= (cell.type == Type.TAG) | (plan.field < 0) | (plan.use == Use.TEXT)
+            end = plan.end = _emit_cell(features, style, block, end, cell, plan, learning)
+            index += 1
+    if learning and table.is_crowded(fields):
+        _warm_fields(fields, cells, block.plan)
     if has_marks:
         emit.forget_repeats(slots, block, start, end)
     for pair in range(len(features.crosses)):
         left = _span(cells, block.plan, features.crosses[pair, 0], start + 1)
         right = _span(cells, block.plan, features.crosses[pair, 1], start + 1)
-        end = emit.emit_cross(slots, block, end, left, right, learning)
+        end = emit.emit_cross(slots, block, end, left, right, style.largest, learning)
+    if learning and table.is_crowded(slots):
+        for slot in block.slots[start:end]:
+            table.warm(slots, slot)
     features.settings[0].samples += learning
     return end
 
 
 @inline
-def _emit_numbers(
-    features: Features, block: Block, end: int, cells: np.ndarray, first: int, learning: bool
-) -> tuple[int, int]:
-    """A run of numbers gets a loop of its own. Returns the next cell, and the row's end."""
-    settings = features.settings[0]
-    scaling = emit.Scaling(settings.scale, settings.indicators, settings.samples)
-    for index in range(np.uint64(first), np.uint64(len(cells))):
-        cell, plan = cells[index], block.plan[index]
-        if plan.use != Use.NUMBER:
-            return int(np.int64(index)), end
-        field = _field(features, block, cell, plan, learning)
-        end = plan.end = emit.emit_number(features.slots, scaling, block, end, cell, plan, field, learning)
-    return len(cells), end
+def _emit_cell(
+    features: Features, style: Style, block: Block, end: int, cell: Record, plan: Record, learning: bool
+) -> int:
+    if plan.use == Use.NOTHING:
+        return end
+    slots, field = features.slots, _field(features, block, cell, plan, learning)
+    if plan.use == Use.CATEGORY:
+        return emit.emit_category(slots, block, end, cell, plan, field, learning)
+    if plan.use == Use.TIME:
+        return emit.emit_time(slots, block, end, cell, plan.value, learning)
+    if plan.use == Use.TEXT:
+        return emit.emit_text(slots, block, end, cell, plan, learning)
+    end = emit.emit_number((slots, block, learning), style, end, cell, plan, field)
+    if learning:
+        numbers.note_number(style, field, plan)
+    return end
+
+
+@subroutine
+def _warm_fields(fields: table.TableArrays, cells: np.ndarray, plans: np.ndarray) -> None:
+    for index in range(len(cells)):
+        if plans[index].field >= 0 and plans[index].use != Use.NOTHING:
+            table.warm(fields, plans[index].field)
+            fields.dirty[plans[index].field] = 1
 
 
 @inline
@@ -155,14 +184,13 @@ def _field(features: Features, block: Block, cell: Record, plan: Record, learnin
             block.blank_field.view(np.int64)[:] = 0
             return block.blank_field[0]
     if learning:
-        table.warm(features.fields, index)
         features.fields.dirty[np.uint64(index)] = 1
     return features.records[np.uint64(index)]
 
 
 @rarely
 def _add_field(fields: table.TableArrays, records: np.ndarray, cell: Record, kind: int) -> int:
-    index = table.find(fields, cell.key)  # an earlier tag of this sample may have added it
+    index = table.find(table.index_of(fields), cell.key)  # an earlier tag of this sample may have added it
     if index < 0 and not table.is_full(fields):
         index = table.insert(fields, cell.key)
         table.extend_name(fields, index, cell.name, cell.name_size, MAX_FEATURE_NAME_BYTES)

@@ -1,7 +1,7 @@
 """A running centre and scale that shrug off outliers, keep forgetting, and start over when the level jumps.
 
 Both stay fixed over a span of values, so that standardizing one costs a subtraction and a product.
-Spans double from 2 to 256. At the end of each, its clipped moments are blended in.
+Spans double from 2 to 128. At the end of each, its clipped moments are blended in.
 """
 
 import math
@@ -24,7 +24,7 @@ SCALER_FIELDS = [
     ("far", "u2"),
 ]
 LARGEST = 1e300  # differences of larger numbers would overflow
-_LONGEST_SPAN = 256
+_LONGEST_SPAN = 128
 _LONGEST_MEMORY = 16_384
 _FAR = 4.0
 

@@ -10,10 +10,11 @@ import numpy as np
 
 from streamfit.codec import State, stored_array
 from streamfit.jit import inline, kernel
-from streamfit.jit.machine import address_of, copy_bytes, prefetch
+from streamfit.jit.machine import address_of, copy_bytes, prefetch, records_of
 from streamfit_client.errors import StoredFormatError
 
 _BUCKET = np.dtype([("key", "i8"), ("slot_after", "u4")])  # slot + 1, so that zeroed memory is empty
+_BUCKET_BYTES, _bucket_at = _BUCKET.itemsize, records_of(_BUCKET)
 _COUNT, _LIMIT = 0, 1
 _CACHE_LINE = 64
 
@@ -188,26 +189,48 @@ def _grown(array: np.ndarray, used: int, capacity: int) -> np.ndarray:
     return larger
 
 
+class Index(NamedTuple):
+    """All that a look-up needs."""
+
+    buckets: int
+    mask: int
+
+
 @inline
-def expect(table: TableArrays, key: int) -> None:
+def index_of(table: TableArrays) -> Index:
+    return Index(address_of(table.index), len(table.index) - 1)
+
+
+@inline
+def expect(index: Index, key: int) -> None:
     """Start fetching the memory that `find` will need."""
-    prefetch(address_of(table.index) + (key & len(table.index) - 1) * 12)
+    prefetch(index.buckets + (key & index.mask) * _BUCKET_BYTES)
 
 
 @inline
-def _bucket(index: np.ndarray, key: int) -> int:
-    """The bucket that holds `key`, or the empty one where it belongs."""
-    mask = np.uint64(len(index) - 1)
-    at = np.uint64(key) & mask
-    while index[at].key != key and index[at].slot_after:
-        at = at + np.uint64(1) & mask
-    return at  # type: ignore[return-value]
-
-
-@inline
-def find(table: TableArrays, key: int) -> int:
+def find(index: Index, key: int) -> int:
     """The key's slot, or -1."""
-    return int(np.int64(table.index[_bucket(table.index, key)].slot_after) - 1)
+    at = key & index.mask
+    while _bucket_at(index.buckets + at * _BUCKET_BYTES).key != key:
+        if not _bucket_at(index.buckets + at * _BUCKET_BYTES).slot_after:
+            return -1
+        at = at + 1 & index.mask
+    return int(np.int64(_bucket_at(index.buckets + at * _BUCKET_BYTES).slot_after) - 1)
+
+
+@inline
+def _enter(index: Index, key: int, slot: int) -> None:
+    at = key & index.mask
+    while _bucket_at(index.buckets + at * _BUCKET_BYTES).slot_after:
+        at = at + 1 & index.mask
+    bucket = _bucket_at(index.buckets + at * _BUCKET_BYTES)
+    bucket.key, bucket.slot_after = key, slot + 1
+
+
+@inline
+def is_crowded(table: TableArrays) -> bool:
+    """Uses are counted only once eviction is in sight."""
+    return bool(2 * table.sizes[_COUNT] >= table.sizes[_LIMIT])
 
 
 @inline
@@ -240,8 +263,7 @@ def insert(table: TableArrays, key: int) -> int:
     slot = int(table.sizes[_COUNT])
     table.sizes[_COUNT] += 1
     table.keys[slot], table.heat[slot], table.name_ends[slot + 1] = key, 0, table.name_ends[slot]
-    bucket = table.index[_bucket(table.index, key)]
-    bucket.key, bucket.slot_after = key, slot + 1
+    _enter(index_of(table), key, slot)
     return slot
 
 
@@ -267,9 +289,8 @@ def _add_named(table: TableArrays, key: int, name: bytes) -> None:
 def _index_slots(table: TableArrays, first: int) -> None:
     count = table.sizes[_COUNT]
     for slot in range(first, count):
-        expect(table, table.keys[min(slot + 16, count - 1)])
-        bucket = table.index[_bucket(table.index, table.keys[slot])]
-        bucket.key, bucket.slot_after = table.keys[slot], slot + 1
+        expect(index_of(table), table.keys[min(slot + 16, count - 1)])
+        _enter(index_of(table), table.keys[slot], slot)
 
 
 @kernel

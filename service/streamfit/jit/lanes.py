@@ -54,6 +54,14 @@ def root(builder: Any, lanes: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.sqrt.v4f32"), [lanes])
 
 
+@operation(_lanes, _lanes, _lanes, _lanes)
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    signature = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, "llvm.fmuladd.v4f32"), [a, b, c]
+    )
+
+
 @operation(_lanes, _lanes, _lanes)
 def least(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)

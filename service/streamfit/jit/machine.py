@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -51,9 +52,24 @@ def singles_at(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, ir.FloatType().as_pointer())
 
 
-@operation(types.void, types.int64, types.int64)
-def store8(builder: Any, address: Any, value: Any) -> None:
-    builder.store(builder.trunc(value, _I8), builder.inttoptr(address, _I8.as_pointer()))
+def records_of(dtype: np.dtype[Any]) -> Any:
+    """A function from an address to the record there. Unlike an array, an address takes one register."""
+    pointer = ir.ArrayType(_I8, dtype.itemsize).as_pointer()
+    return operation(from_dtype(dtype), types.int64)(
+        lambda builder, address: builder.inttoptr(address, pointer)
+    )
+
+
+def _storer(bits: int) -> Any:
+    @operation(types.void, types.int64, types.int64)
+    def store(builder: Any, address: Any, value: Any) -> None:
+        kind = ir.IntType(bits)
+        builder.store(builder.trunc(value, kind), builder.inttoptr(address, kind.as_pointer()), align=1)
+
+    return store
+
+
+store8, store32, store64 = _storer(8), _storer(32), _storer(64)
 
 
 @operation(types.void, types.int64, types.int64, types.int64)

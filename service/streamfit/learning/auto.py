@@ -9,7 +9,18 @@ It returns in all of them, so the model adapts as fast after a billion samples a
 import numpy as np
 
 from streamfit.jit import Record, inline, rarely
-from streamfit.jit.lanes import LANES, Lanes, constant, get_lane, least, load_lanes, root, spread, store_lanes
+from streamfit.jit.lanes import (
+    LANES,
+    Lanes,
+    constant,
+    get_lane,
+    least,
+    load_lanes,
+    multiply_add,
+    root,
+    spread,
+    store_lanes,
+)
 from streamfit.jit.machine import singles_at
 from streamfit.learning.penalties import pay_l1
 
@@ -30,7 +41,7 @@ _SHOCK, _TRUST_AFTER_SHOCK = 16.0, 0.8
 _BLEND_RATE, BLEND_PRIOR = 2.0, 0.1
 _FORGET_EVERY, _FORGOTTEN = 64, 0.01  # a memory of 6,400 steps; a shorter one biases rare classes
 _BEATEN_BY, _BEATEN_AT_LEAST, _FORGOTTEN_IF_BEATEN = 1.25, 0.005, 0.9
-LARGEST_INPUT = 1e9  # of a slope or a value, so that their products fit float32
+LARGEST_INPUT = 1e9  # of a slope, as of a value, so that their products fit float32
 _CERTAINTY = 4 * LANES  # bytes from a weight to its certainty, which is 1 - variance / prior
 
 # What a sample's step needs of each class: four lanes of each.
@@ -87,7 +98,7 @@ def plan_step(work: int, slopes: Lanes, curvatures: Lanes, scales: Lanes, dampin
     """
     stiffness = curvatures * load_lanes(work + VARIANCE)
     gain = constant(_PRIOR) / (spread(1.0) + stiffness * spread(damping))
-    store_lanes(work + PUSH, gain * slopes)
+    store_lanes(work + PUSH, spread(0.0) - gain * slopes)
     store_lanes(work + TIGHTENING, constant(_PRIOR) * curvatures / (spread(1.0) + stiffness))
     store_lanes(work + GAIN, gain * scales)
 
@@ -97,8 +108,9 @@ def step(address: int, push: Lanes, tightening: Lanes) -> None:
     """`push` is the class's times the feature's value, and `tightening` the class's times its square."""
     certainty = load_lanes(address + _CERTAINTY)
     share = spread(1.0) - certainty
-    store_lanes(address, load_lanes(address) - share * push)
-    certainty = certainty * constant(_KEPT) + share * share * tightening + spread(1e-20)  # never subnormal
+    store_lanes(address, multiply_add(share, push, load_lanes(address)))
+    kept = multiply_add(certainty, constant(_KEPT), spread(1e-20))  # never subnormal
+    certainty = multiply_add(share * share, tightening, kept)
     store_lanes(address + _CERTAINTY, least(certainty, spread(1 - 1e-7)))
 
 

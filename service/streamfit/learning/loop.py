@@ -5,7 +5,7 @@ import numpy as np
 from streamfit.features.cells import Block
 from streamfit.features.rows import ACCEPTED
 from streamfit.features.scaling import observe, standardize
-from streamfit.features.table import TableArrays, is_large, warm
+from streamfit.features.table import TableArrays, is_large
 from streamfit.jit import Record, inline, kernel
 from streamfit.jit.machine import address_of, clamp, prefetch
 from streamfit.learning.catch_up import catch_up
@@ -63,7 +63,6 @@ def _touch(learning: Learning, table: TableArrays, slots: np.ndarray, next_slots
         for slot in next_slots:
             prefetch(address_of(learning.rows) + 8 * slot * learning.rows.shape[1])
     for slot in slots:
-        warm(table, slot)
         table.dirty[slot] = 1
     rule, progress = learning.rule[0], learning.progress[0]
     if rule.stamp >= 0:

@@ -5,7 +5,7 @@ import numpy as np
 from streamfit.features.cells import Block
 from streamfit.features.rows import ACCEPTED, BIAS_SLOT
 from streamfit.jit import Record, inline, kernel
-from streamfit.jit.lanes import LANES, Lanes, get_lane, load_lanes, spread, store_lanes
+from streamfit.jit.lanes import LANES, get_lane, load_lanes, multiply_add, spread, store_lanes
 from streamfit.jit.machine import Pointer, address_of, clamp, doubles_at
 from streamfit.learning import auto
 from streamfit.learning.catch_up import LARGEST, caught_up
@@ -48,11 +48,6 @@ def work_of(learning: Learning, index: int) -> int:
 
 
 @inline
-def lane_value(value: float) -> Lanes:
-    return spread(clamp(value, auto.LARGEST_INPUT))
-
-
-@inline
 def score_row(learning: Learning, slots: np.ndarray, values: np.ndarray, index: int) -> None:
     """Fills one class's column of `learning.scores`."""
     rule = learning.rule[0]
@@ -88,8 +83,9 @@ def _score_lanes(learning: Learning, slots: np.ndarray, values: np.ndarray, inde
     )
     sums, doubts = spread(0.0), auto.doubt(first) * spread(auto.BIAS_PRIOR - 1)
     for at in range(len(slots)):
-        address, value = first + slots[at] * stride, lane_value(values[at])
-        sums, doubts = sums + load_lanes(address) * value, doubts + auto.doubt(address) * value * value
+        address, value = first + slots[at] * stride, spread(values[at])
+        sums = multiply_add(load_lanes(address), value, sums)
+        doubts = multiply_add(auto.doubt(address), value * value, doubts)
     store_lanes(work_of(learning, index) + auto.SCORE, sums)
     store_lanes(work_of(learning, index) + auto.VARIANCE, auto.score_variance(doubts))
     blended = 0.0

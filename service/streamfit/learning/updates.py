@@ -12,7 +12,7 @@ from streamfit.jit.machine import clamp, doubles_at, singles_at
 from streamfit.learning import auto, optimizers
 from streamfit.learning.losses import curvature, to_slopes
 from streamfit.learning.rule import Learning, Loss, Optimizer
-from streamfit.learning.scoring import TRAINED, address_of_state, lane_value, state_of, work_of
+from streamfit.learning.scoring import TRAINED, address_of_state, state_of, work_of
 
 OVERFLOW = 1e30  # no score or slope of a sound model comes near this
 _MOST_BLEND_WEIGHT = 1e4
@@ -150,7 +150,7 @@ def _step_lanes(learning: Learning, slots: np.ndarray, values: np.ndarray, index
     push, tightening = load_lanes(work + auto.PUSH), load_lanes(work + auto.TIGHTENING)
     auto.step(first, push * spread(auto.BIAS_PRIOR), tightening * spread(auto.BIAS_PRIOR))
     for at in range(1, len(slots)):
-        value = lane_value(values[at])
+        value = spread(values[at])
         auto.step(first + slots[at] * stride, push * value, tightening * value * value)
     for at in range(1, len(slots) if rule.l1 or rule.l2 else 0):
         auto.penalize(rule, first + slots[at] * stride, work)
@@ -177,7 +177,7 @@ def _accumulate(learning: Learning, slots: np.ndarray, values: np.ndarray) -> No
                     address_of_state(learning, slots[at], index) + 8 * rule.gradient,
                     work_of(learning, index),
                 )
-                value = lane_value(values[at]) if at else spread(auto.BIAS_PRIOR)
+                value = spread(values[at]) if at else spread(auto.BIAS_PRIOR)
                 square = value * value if at else value
                 store_lanes(sums, load_lanes(sums) + load_lanes(work + auto.PUSH) * value)
                 sums += _SUMMED_TIGHTENING

@@ -1,0 +1,67 @@
+"""The fast path: plain cells whose features are all in the table. It adds nothing to it."""
+
+from typing import NamedTuple
+
+from streamfit.features import numbers
+from streamfit.features.cells import CELL_BYTES, FIELD_BYTES, PLAN_BYTES, cell_at, field_at, plan_at
+from streamfit.features.fields import Use
+from streamfit.features.names import Mark
+from streamfit.features.numbers import Style
+from streamfit.features.table import Index, find
+from streamfit.jit import Record, inline, subroutine
+from streamfit.jit.machine import doubles_at, store8, store32
+
+
+class Known(NamedTuple):
+    """The index of weights, and the addresses of the arrays that the fast path writes."""
+
+    weights: Index
+    slots: int
+    values: int
+    records: int
+    dirty: int
+
+
+@inline
+def _put(known: Known, end: int, slot: int, value: float) -> int:
+    """The row's new end, or -1 from the first feature on that is not known."""
+    if slot < 0 or end < 0:
+        return -1
+    store32(known.slots + 4 * end, slot)
+    doubles_at(known.values)[end] = value
+    return end + 1
+
+
+@inline
+def _put_known(
+    known: Known, end: int, cell: Record, field: Record, mark: int, code: int, value: float
+) -> int:
+    if mark == Mark.CATEGORY and field.novelty:
+        return -1
+    return _put(known, end, find(known.weights, numbers.coded_key(cell.key, mark, code)), value)
+
+
+_emit_number = numbers.emitter(_put_known)
+
+
+@subroutine
+def emit_known(
+    known: Known, style: Style, end: int, cells: int, plans: int, count: int, learning: bool
+) -> tuple[int, int]:
+    """Stops before the first cell that needs more. Returns how many it did, and the row's end."""
+    for done in range(count):
+        plan = plan_at(plans + done * PLAN_BYTES)
+        if not plan.plain:
+            return done, end
+        if plan.use == Use.NUMBER:
+            field = field_at(known.records + plan.field * FIELD_BYTES)
+            after = _emit_number(known, style, end, cell_at(cells + done * CELL_BYTES), plan, field)
+            if learning and after >= 0:
+                numbers.note_number(style, field, plan)
+                store8(known.dirty + plan.field, 1)
+        else:
+            after = _put(known, end, find(known.weights, plan.value), 1.0)
+        if after < 0:
+            return done, end
+        end = plan.end = after
+    return count, end
