@@ -5,7 +5,7 @@ import re
 from unittest import mock
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from streamfit.files.options import FileError
@@ -18,6 +18,7 @@ CLEAN = """price,zip,city,day,label
 1234.5,99999,Lyon,2024-03-02,yes
 """
 SEMICOLONS = CLEAN.replace(",", ";")
+ROWS_OR_CELL = 'label,x\n0,a\n1,"b\n1,c"\n0,d\n'
 DATE = r"(\d{4})-(\d\d)-(\d\d)"
 SAME_AS_CLEAN = {
     "semicolons": SEMICOLONS,
@@ -90,6 +91,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, variant):
             ["北京", "上海"],
         ),
         ("x,label\né,0\nü,1\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, ["é", "ü"]),
+        (ROWS_OR_CELL, "lines 3 to 4 .*--multiline", {"multiline": True}, ["a", "b\n1,c", "d"]),
+        (ROWS_OR_CELL, "--no-multiline", {"multiline": False}, ["a", '"b', 'c"', "d"]),
         ("x,class\n1,0\n2,1\n", "columns are 'x', 'class'.*--label", {"label": "Class"}, [1, 2]),
         (
             numbered(30, lambda n: f"{n}.5,0" if n % 3 else "unknown,1"),
@@ -180,6 +183,12 @@ def test_stray_quotes_swallow_nothing(read, delimiter):
     assert (result.column("x"), result.bad) == (texts, [])
 
 
+@pytest.mark.parametrize("cell", ["w,\n,w", "see:\n" + "1,a,0\n" * 5 + "bye"])
+def test_a_quoted_cell_may_hold_what_resembles_rows(read, cell):
+    result = read(f'n,x,label\n0.0,ww,1\n0.0,"{cell}",0\n')
+    assert (result.column("x"), result.bad) == (["ww", cell], [])
+
+
 def test_a_quoted_cell_may_span_lines_and_blocks(read, small_blocks):
     result = read(numbered(200, lambda n: f'{n},"one\n\ntwo, ""three""",{n % 2}', "n,x,label"))
     assert result.column("x") == ['one\n\ntwo, "three"'] * 200
@@ -210,6 +219,7 @@ WORDS = st.text('ab"\n,; é', max_size=8).map(lambda text: f"w{text}w")
 
 
 @settings(max_examples=120)
+@example(rows=[(0.0, "ww", 0), (0.0, "w,\n,w", 0)], delimiter=",", quoting=csv.QUOTE_MINIMAL, block=64)
 @given(
     rows=st.lists(st.tuples(st.floats(-1e9, 1e9), WORDS, st.sampled_from([0, 1])), min_size=2, max_size=30),
     delimiter=st.sampled_from(",;\t"),

@@ -51,6 +51,9 @@ class Reader:
         DecimalMark | None, Option(help="What marks decimals, where 1,234 could be either.")
     ] = None
     dates: Annotated[DateOrder | None, Option(help="How to read 01/02/2024.")] = None
+    multiline: Annotated[
+        bool | None, Option("--multiline/--no-multiline", help="Whether a quoted cell may span lines.")
+    ] = None
 
     @property
     def options(self) -> ReadOptions:

@@ -38,7 +38,7 @@ def read_delimited(blocks: Iterator[Block], reading: Reading) -> Iterator[pa.Tab
     reading.kinds.update({reading.columns[at]: "ignore" for at in sorted(ignored - {label, weight})})
     used = [at for at in range(len(layout.names)) if at not in {*ignored, label, weight}]
     columns: list[Column] = []
-    for cells, lines, faults in _read_cells(chain([rest], blocks), layout):
+    for cells, lines, faults in _read_cells(chain([rest], blocks), layout, reading.options.multiline):
         if not columns:
             mark = reading.options.decimal or file_mark(cells)
             columns = [Column(name, reading, mark) for name in reading.columns]
@@ -81,8 +81,8 @@ def _first_lines(data: bytes) -> list[str]:
     return [line.decode() for line in lines[: max(within, 12)]]
 
 
-def _read_cells(blocks: Iterator[Block], layout: Layout) -> Iterator[Cells]:
-    records, next_line = Records(layout.delimiter, len(layout.names)), 1
+def _read_cells(blocks: Iterator[Block], layout: Layout, multiline: bool | None) -> Iterator[Cells]:
+    records, next_line = Records(layout.delimiter, len(layout.names), multiline), 1
     for block in blocks:
         next_line = block.first_line + block.line_count
         if not records.knows_typical:

@@ -34,6 +34,7 @@ class ReadOptions:
     header: bool | None = None
     decimal: DecimalMark | None = None
     dates: DateOrder | None = None
+    multiline: bool | None = None
 
 
 @dataclass
