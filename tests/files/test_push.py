@@ -159,9 +159,10 @@ def test_predict_gives_one_row_for_each_row(service, client, model_name, data, t
     answers = list(csv.DictReader(result.stdout.splitlines()))
     assert [(row["line"], row["prediction"]) for row in answers] == [("2", "spam"), ("3", ""), ("4", "ham")]
     assert (result.returncode, "'much' is not a number" in answers[1]["error"]) == (3, True)
-    expected = client.predict(model_name, {"x": 1.5, "zip": "00420"}).probability
+    # In the file's order, since a score is summed in the order of the features, and rounds accordingly.
+    expected = client.predict(model_name, {"zip": "00420", "x": 1.5}).probability
     assert float(answers[0]["probability"]) == expected
-    for sample in (["x=1.5", "zip=00420"], ['{"x": 1.5, "zip": "00420"}']):
+    for sample in (["zip=00420", "x=1.5"], ['{"zip": "00420", "x": 1.5}']):
         assert (
             json.loads(service.invoke("predict", model_name, *sample, "--json").stdout)["probability"]
             == expected
