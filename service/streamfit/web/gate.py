@@ -2,6 +2,7 @@
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from streamfit.codec import MAGIC
 from streamfit.web.access import Access, Headers
 from streamfit.web.backend import Backend
 from streamfit.web.quick import answer_quickly
@@ -9,7 +10,8 @@ from streamfit.web.replies import failure
 from streamfit_client.errors import HTTPError
 from streamfit_client.limits import MAX_ENTRY_BYTES
 
-MAX_MODEL_FILE_BYTES = 1 << 30
+# Above any export: the weights, and the longest names of as many fields and features as a spec allows.
+MAX_MODEL_FILE_BYTES = 80 << 30
 
 _MODELS, _PREDICT = "/v1/models/", "/predict"
 _JSON = (b"content-type", b"application/json")
@@ -30,7 +32,7 @@ class Gate:
             if not (may_write or is_predict or method in ("GET", "HEAD")):
                 raise HTTPError("the read-only token can only predict and monitor", 403)
             is_import = method == "PUT" and path.endswith("/import")
-            body = await _read_body(receive, headers, MAX_MODEL_FILE_BYTES if is_import else MAX_ENTRY_BYTES)
+            body = await _read_body(receive, headers, is_import)
         except HTTPError as error:
             return await failure(error)(scope, receive, send)
         if is_predict and not scope["query_string"]:
@@ -45,10 +47,10 @@ class Gate:
         return await self.api(scope, receive, _with_safe_headers(send))
 
 
-async def _read_body(receive: Receive, headers: Headers, limit: int) -> bytes:
+async def _read_body(receive: Receive, headers: Headers, is_import: bool) -> bytes:
     if headers.get(b"content-encoding", b"identity") != b"identity":
         raise HTTPError("compressed bodies are not accepted: leave out Content-Encoding", 415)
-    parts, size = [], 0
+    parts, size, limit = [], 0, MAX_MODEL_FILE_BYTES if is_import else MAX_ENTRY_BYTES
     is_too_large = int(headers.get(b"content-length", 0)) > limit
     while not is_too_large:
         message = await receive()
@@ -57,9 +59,12 @@ async def _read_body(receive: Receive, headers: Headers, limit: int) -> bytes:
         parts.append(part := message.get("body", b""))
         size += len(part)
         is_too_large = size > limit
-        if not (is_too_large or message.get("more_body")):
+        # The start of a wrong file is enough for the route to refuse it.
+        is_no_model = is_import and not MAGIC.startswith(parts[0][: len(MAGIC)])
+        if not is_too_large and (is_no_model or not message.get("more_body")):
             return b"".join(parts)
-    raise HTTPError(f"the body is larger than {limit >> 20} MiB: send it in parts", 413)
+    advice = "no model file is" if is_import else "send it in parts"
+    raise HTTPError(f"the body is larger than {limit >> 20} MiB: {advice}", 413)
 
 
 def _with_safe_headers(send: Send) -> Send:
