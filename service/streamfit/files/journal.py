@@ -67,13 +67,25 @@ class Journal:
         content = msgspec.msgpack.encode(self.last)
         with os.fdopen(os.open(self._paths[number % 2], os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.writelines((xxhash.xxh3_64_digest(content), len(content).to_bytes(_SIZE_BYTES), content))
+            file.flush()
+            os.fsync(file.fileno())
+        if number < len(self._paths):
+            self._sync_folder()
         return self.last
 
     def clear(self) -> None:
         # The older request goes first: left alone, it would make a resumed push repeat the newer one's rows.
         for path in self._paths[:: -1 if self.last and self.last.number % 2 == 0 else 1]:
             path.unlink(missing_ok=True)
+            self._sync_folder()
         self.last = None
+
+    def _sync_folder(self) -> None:
+        folder = os.open(self._paths[0].parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def _read(path: Path) -> Request | None:
