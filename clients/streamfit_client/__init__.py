@@ -16,6 +16,7 @@ from streamfit_client.errors import (
     UnauthorizedError,
     UnavailableError,
     UnknownModelError,
+    UnknownSnapshotError,
     WaitTimeoutError,
 )
 
@@ -48,6 +49,7 @@ __all__ = [
     "UnauthorizedError",
     "UnavailableError",
     "UnknownModelError",
+    "UnknownSnapshotError",
     "WaitTimeoutError",
 ]
 

@@ -24,7 +24,11 @@ class InvalidSampleError(StreamfitError, ValueError):
 
 
 class UnknownModelError(StreamfitError, LookupError):
-    """No model has this name or, over HTTP, no snapshot of it."""
+    """No model has this name."""
+
+
+class UnknownSnapshotError(StreamfitError, LookupError):
+    """The model has no snapshot of this name."""
 
 
 class StoredFormatError(StreamfitError):

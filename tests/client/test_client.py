@@ -20,6 +20,7 @@ from streamfit_client import (
     Producer,
     StoredFormatError,
     UnknownModelError,
+    UnknownSnapshotError,
     WaitTimeoutError,
 )
 
@@ -182,3 +183,12 @@ def test_threads_and_tasks_share_a_client(service, client, model):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: client.learn(model, {"a": 1}, 1), range(20)))
     assert asyncio.run(main()).learned == 30
+
+
+@pytest.mark.parametrize("method", ["rollback", "delete_snapshot", "export_model"])
+def test_an_unknown_snapshot_is_not_an_unknown_model(client, model_name, method):
+    with pytest.raises(UnknownModelError):
+        getattr(client, method)(model_name, snapshot="nope")
+    client.create(model_name)
+    with pytest.raises(UnknownSnapshotError, match="'nope'"):
+        getattr(client, method)(model_name, snapshot="nope")

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from streamfit.codec import State
 from streamfit.model import Model
-from streamfit_client.errors import InvalidSpecError, StoredFormatError, StreamfitError
+from streamfit_client.errors import InvalidSpecError, StoredFormatError, UnknownSnapshotError
 from streamfit_client.keys import MODEL_NAME_PATTERN
 
 MAX_NAMED = 20
@@ -16,10 +16,6 @@ BEFORE_ROLLBACK = AUTOMATIC + "before-rollback"
 
 _HOUR = 3_600_000
 _LAST_NAMEABLE_SECOND = 253_402_300_799  # a raw producer can choose any entry id
-
-
-class UnknownSnapshotError(StreamfitError, LookupError):
-    """The model has no snapshot of this name."""
 
 
 class SnapshotFiles(Protocol):

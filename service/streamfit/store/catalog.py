@@ -115,7 +115,9 @@ class Catalog:
     @explained()
     def read_snapshot(self, name: str, snapshot: str) -> bytes | None:
         """A model file. It can be read even if the checkpoint is damaged."""
-        return read_snapshot(self.redis, StoreKeys(name), snapshot)
+        if not self.redis.exists((keys := StoreKeys(name)).meta):
+            raise unknown_model(name)
+        return read_snapshot(self.redis, keys, snapshot)
 
     def _create(self, keys: StoreKeys, spec: ModelSpec, base_kind: str, base: str) -> list[bytes] | None:
         # On a cluster the list is on another shard. A name listed in vain is tidied up by a worker.

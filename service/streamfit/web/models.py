@@ -10,7 +10,7 @@ from streamfit.store.errors import NotLearnedError
 from streamfit.web import schemas
 from streamfit.web.inputs import ModelCall, OnModel, OnServer
 from streamfit.web.replies import Json
-from streamfit_client.errors import HTTPError, StoredFormatError, UnknownModelError
+from streamfit_client.errors import HTTPError, StoredFormatError, UnknownModelError, UnknownSnapshotError
 from streamfit_client.spec import ModelSpec
 from streamfit_client.status import ModelStatus
 
@@ -98,5 +98,5 @@ def _model_file(call: ModelCall) -> bytes:
 
 def _snapshot_file(call: ModelCall, snapshot: str) -> bytes:
     if (data := call.backend.catalog.read_snapshot(call.name, snapshot)) is None:
-        raise HTTPError(f"model {call.name} has no snapshot named {snapshot[:80]!r}", 404)
+        raise UnknownSnapshotError(f"model {call.name} has no snapshot named {snapshot[:80]!r}")
     return data

@@ -8,13 +8,12 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
-from streamfit.ledger.snapshots import UnknownSnapshotError
 from streamfit.store.errors import NotLearnedError
 from streamfit_client import errors
 
 _STATUSES: dict[type[Exception], int] = {
     errors.UnknownModelError: 404,
-    UnknownSnapshotError: 404,
+    errors.UnknownSnapshotError: 404,
     errors.ConflictError: 409,
     errors.InvalidSpecError: 422,
     errors.InvalidSampleError: 422,
@@ -34,7 +33,8 @@ class Json(Response):
 
 def failure(error: Exception) -> Json:
     status, cause = _explain(error)
-    return Json({"error": cause}, status, _HEADERS.get(status))
+    missing = {"missing": "snapshot"} if isinstance(error, errors.UnknownSnapshotError) else {}
+    return Json({"error": cause, **missing}, status, _HEADERS.get(status))
 
 
 async def on_error(request: Request, error: Exception) -> Json:

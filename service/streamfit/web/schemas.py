@@ -61,6 +61,7 @@ Retuning = create_model(
 
 class Error(BaseModel):
     error: str = Field(description="The cause.")
+    missing: str | None = Field(None, description="`snapshot`, if a 404 is not about the model.")
     accepted: int | None = Field(None, description="From `learn` and `label`, as is `rejected`.")
     rejected: list[Refusal] | None = None
 
