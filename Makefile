@@ -14,7 +14,7 @@ install: .venv/has-plot ## install the service, as .venv/bin/streamfit
 demo: install ## start the service on a stream of samples, and watch the error fall
 	$(BIN)/streamfit demo $(ARGS)
 
-test: .venv/has-test kernels ## run the tests; ARGS=tests/cli picks some
+test: .venv/has-test kernels ## run the tests; ARGS=tests/files picks some
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/has-dev ## check style, types and the direction of imports

@@ -1,5 +1,6 @@
 """The manual's links lead somewhere, its spec page is complete, and its examples run."""
 
+import json
 import os
 import re
 import sys
@@ -8,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from streamfit_client import Client, ModelSpec
+from streamfit_client.settings import DEFAULT_URL
 from streamfit_client.spec import RETUNABLE
 from tests.client.test_examples import ROOT, blocks, environment, output  # noqa: F401
+from tests.support import require_program
 
 README = ROOT / "README.md"
 PAGES = sorted((ROOT / "docs").glob("*.md"))
@@ -60,14 +63,15 @@ def test_the_spec_page_has_a_row_for_every_key():
 
 
 @pytest.fixture
-def run(request, model_name, tmp_path, monkeypatch, capsys):
+def run(request, service, model_name, tmp_path, monkeypatch, capsys):
     """Runs a page's examples in one language, on a model of the test's own, and gives what they print."""
     request.getfixturevalue("environment")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
-    def printed(page, language):
-        code = re.sub(r"\b(clicks|orders)\b", model_name, blocks(page, language))
+    def printed(page, language, edit=str):
+        code = re.sub(r"\b(clicks|orders|ads)\b", model_name, edit(blocks(page, language)))
+        code = code.replace(DEFAULT_URL, service.url)
         if language == "sh":
             script = SETUP_COMMANDS.sub("", code).replace("streamfit watch", "streamfit watch --count 1")
             return output("sh", "-ec", script)
@@ -98,6 +102,28 @@ def test_the_spec_page_in_a_shell(run, client, model_name):
     run("spec.md", "sh")
     spec = client.status(model_name, wait=True).spec
     assert (spec.classes, spec.categorical, spec.threshold) == (["skipped", "clicked"], ["zip"], 0.3)
+
+
+def test_the_http_page(run, client, model_name):
+    require_program("curl")
+    printed = run("http.md", "sh", lambda code: re.sub(r"^curl (.*)", r"curl -f \1; echo", code, flags=re.M))
+    _, learned, predicted, status = map(json.loads, printed.splitlines())
+    assert (learned["accepted"], predicted["version"], status["learned"]) == (1, 1, 1)
+
+
+def test_the_late_labels_page(run, client, model_name):
+    run("late-labels.md", "python")
+    assert client.status(model_name, wait=True).late_labels.held == 1
+
+
+def test_the_lifecycle_page(run, client, model_name, monkeypatch):
+    client.create(model_name)
+    client.learn(model_name, {"price": 3.5}, 1)
+    client.snapshot(model_name, "good")
+    client.learn_many(model_name, [{"price": 2.5}, {"price": "cheap"}], [0, 1], wait=True)
+    monkeypatch.setenv("EDITOR", 'sed -i.bak s/"cheap"/1.5/')
+    run("lifecycle.md", "sh", lambda code: re.sub(r"auto-hour-\S+", "good", code))
+    assert client.status(model_name, wait=True).learned == 2
 
 
 @pytest.mark.parametrize("page", ["spec.md", "methods.md"])

@@ -127,7 +127,7 @@ def blocks(pieces: Iterable[bytes]) -> Iterator[Block]:
         else:
             rest += data
         if len(rest) > MAX_LINE_BYTES:
-            raise FileError(f"line {line} is longer than the limit of {MAX_LINE_BYTES >> 20} MB")
+            raise FileError(f"line {line} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
     if rest:
         yield Block(rest + b"\n", line, 1)
 

@@ -21,7 +21,7 @@ try:
     from matplotlib.lines import Line2D
     from matplotlib.ticker import LogLocator
 except ModuleNotFoundError:
-    raise StreamfitError("plots need matplotlib: pip install 'streamfit[plot]'") from None
+    raise StreamfitError("plots need matplotlib: run pip install '.[plot]' in streamfit's checkout") from None
 
 FORMATS = (".png", ".svg", ".pdf")
 _GRID = 250
