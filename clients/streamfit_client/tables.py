@@ -9,7 +9,7 @@ import pyarrow as pa
 from streamfit_client.errors import InvalidSampleError
 from streamfit_client.limits import MAX_ENTRY_BYTES
 
-ENTRY_BYTES = 3 << 19
+ENTRY_BYTES = 4 << 20
 _COLUMN_BYTES = 4 << 10  # Each column of each entry has a fixed cost, so wide tables get larger entries.
 _LARGEST_TARGET = MAX_ENTRY_BYTES // 4
 _MOST_ROWS = 1 << 17

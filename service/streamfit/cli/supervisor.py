@@ -141,6 +141,8 @@ class Supervisor:
         while not self.stopping.wait(POLL_SECONDS):
             for part in parts:
                 part.check()
+            if self.embedded:
+                self.embedded.forget_written_log()
 
     def _start(self, started: contextlib.ExitStack) -> None:
         if self.embedded:

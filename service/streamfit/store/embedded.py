@@ -104,6 +104,13 @@ class EmbeddedRedis:
                 raise EmbeddedRedisError(f"Redis did not start: {self.last_complaint()}")
             time.sleep(POLL_SECONDS)
 
+    def forget_written_log(self) -> None:
+        """The log is read only at a start. Left in the page cache, each write to it takes fresh memory."""
+        if hasattr(os, "posix_fadvise"):
+            for log in (self.folder / "appendonlydir").glob("*.incr.aof"):
+                with contextlib.suppress(FileNotFoundError), log.open("rb") as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def last_complaint(self) -> str:
         line = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
         return f"{line.partition(' # ')[2] or line} (see {self._log})"

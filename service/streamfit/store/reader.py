@@ -9,7 +9,7 @@ from streamfit.store.scripts import as_dict, run_script
 
 Entry = tuple[bytes, dict[bytes, bytes]]
 
-_PAGE_BYTES = 4 << 20
+_PAGE_BYTES = 12 << 20  # each read waits behind a producer's write and its fsync
 _MOST_UNMEASURED = 8  # entries asked for with no look at their size
 _SMALL_ENTRY_BYTES = 16 << 10
 _SMALL_PAGE_BYTES = 512 << 10
