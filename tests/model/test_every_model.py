@@ -126,6 +126,17 @@ def test_retuning_to_the_same_settings_goes_on_as_before(options):
     )
 
 
+@pytest.mark.parametrize(
+    "spec", [{"task": "multiclass", "batch_size": 7}, {"max_features": 100}], ids=name_of
+)
+def test_a_large_batch_learned_on_two_threads_equals_small_ones(spec):
+    features, labels = events(spec.get("task", "binary"), count=6_000)
+    model, samples = new_model(**spec), rows(features, labels)
+    for start in range(0, len(samples), 50):
+        model.learn(samples[start : start + 50])
+    assert model.to_bytes() == trained(features, labels, **spec).to_bytes()
+
+
 def test_the_threshold_moves_predictions_and_not_weights():
     features, labels = events("binary")
     plain, strict = trained(features, labels), trained(features, labels, threshold=0.9)

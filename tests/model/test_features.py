@@ -145,6 +145,11 @@ def test_a_cross_learns_what_no_sum_can():
     assert report(trained(features, labels, cross=[["a", "b"]]), "window")["error"] < 0.03
 
 
+def test_a_cross_covers_what_is_nested_under_its_names():
+    found = names({"user": {"age": 3, "plan": "x"}, "city": "y", "users": 1}, cross=[["user", "city"]])
+    assert {name for name in found if "×" in name} == {"city=y × user.age", "city=y × user.plan=x"}
+
+
 def test_the_status_names_each_kind():
     assert {name: kind for name, kind in kinds(trained(*events("binary"))).items() if "rare" not in name} == {
         "x": "numeric",

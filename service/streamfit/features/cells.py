@@ -22,10 +22,10 @@ from streamfit_client.limits import (
     MAX_STRING_BYTES,
 )
 
-# A block is small enough to stay in the CPU's cache from reading to learning.
-BLOCK_ROWS = 2048
-BLOCK_CELLS = 16_384
-BLOCK_FEATURES = 65_536
+# A block stays in the CPU's last cache, yet is long enough work to be worth handing to another thread.
+BLOCK_ROWS = 8192
+BLOCK_CELLS = 65_536
+BLOCK_FEATURES = 262_144
 BLOCK_NAME_BYTES = 1 << 20
 SAMPLE_NAME_BYTES = 16 << 20
 
@@ -111,6 +111,9 @@ class Block(NamedTuple):
     row_ends: np.ndarray  # row r has slots and values [row_ends[r]:row_ends[r + 1]]
 
 
+_ROWS = ("faults", "slots", "values", "row_ends")
+
+
 class _PerThread(threading.local):
     """All of a thread's models share one block, so that a small model stays small."""
 
@@ -129,6 +132,13 @@ class _PerThread(threading.local):
             values=np.empty(features, np.float64),
             row_ends=np.zeros(BLOCK_ROWS + 1, np.uint32),
         )
+        # The same cells with other rows, to fill while the first are being learned.
+        rows = {
+            part: np.zeros(len(array), array.dtype)
+            for part, array in self.block._asdict().items()
+            if part in _ROWS
+        }
+        self.twin = self.block._replace(**rows)
 
     @functools.cached_property
     def frozen_block(self) -> Frozen:

@@ -23,7 +23,7 @@ _READABLE = {
     pa.string().id: (Type.STRING, 4),
     pa.large_string().id: (Type.STRING, 8),
 }
-_pack_column = struct.Struct(f"{len(COLUMN)}q").pack
+_pack_column = struct.Struct(f"{COLUMN.itemsize // 8}q").pack
 
 
 class IrregularTableError(Exception):

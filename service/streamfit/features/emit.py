@@ -100,16 +100,16 @@ def _add_category(slots: TableArrays, cell: Record, key: int, field: Record, scr
 @inline
 def _put_once(slots: TableArrays, block: Block, end: int, slot: int) -> int:
     """A tag or token counts once however often it occurs. `forget_repeats` clears the marks."""
-    if slot < 0 or slots.dirty[np.uint64(slot)] & 2:
+    if slot < 0 or slots.marks[np.uint64(slot)]:
         return end
-    slots.dirty[np.uint64(slot)] |= 2
+    slots.marks[np.uint64(slot)] = 1
     return put(block, end, slot, 1.0)
 
 
 @inline
 def forget_repeats(slots: TableArrays, block: Block, start: int, end: int) -> None:
     for at in range(start, end):
-        slots.dirty[block.slots[at]] &= 1
+        slots.marks[block.slots[at]] = 0
 
 
 @subroutine

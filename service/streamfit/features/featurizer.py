@@ -14,7 +14,7 @@ from streamfit.features.cells import FIELD, Block, Type
 from streamfit.features.columns import Columns
 from streamfit.features.fields import Features, Kind
 from streamfit.features.packed_reader import read_packed
-from streamfit.features.rows import Stop, featurize
+from streamfit.features.rows import featurize
 from streamfit.features.table import Table
 from streamfit_client import limits
 from streamfit_client.errors import StoredFormatError
@@ -59,23 +59,21 @@ class Featurizer:
         self._settings = np.array([(0, largest, scale, scale and spec.optimizer == "auto")], _SETTINGS)
         roles = [(_key(name), kind) for role, kind in _ROLE_KINDS.items() for name in getattr(spec, role)]
         self._roles = np.array(sorted(roles), np.int64).reshape(-1, 2).T.copy()
-        crosses = {(_key(min(pair)), _key(max(pair))): None for pair in spec.cross}
-        self._crosses = np.array(list(crosses), np.int64).reshape(-1, 2)
+        pairs = dict.fromkeys(tuple(sorted(pair)) for pair in spec.cross)
+        crosses = [(_key(name), len(name.encode())) for pair in pairs for name in pair]
+        self._crosses = np.array(crosses, np.int64).reshape(-1, 2, 2)
         self.slots.pin(name_key(b"\xffbias"), names.BIAS.encode())
         self._bind()
 
     def featurize(
         self, block: Block, wanted: np.ndarray, first: int, end: int, learning: bool
-    ) -> tuple[int, bool]:
-        """Returns the row where it stopped, and whether `evict` must come before that row."""
-        while True:
-            row, stop, most = featurize(self.arrays, block, wanted, first, end, learning)
-            if stop != Stop.NEEDS_ROOM or row > first:
-                return row, stop == Stop.NEEDS_EVICTION
-            cells = int(block.cell_ends[row + 1] - block.cell_ends[row])
-            self.slots.reserve(most, most * names.LONGEST)
-            self.fields.reserve(cells, cells * limits.MAX_FEATURE_NAME_BYTES)
-            self._bind()
+    ) -> tuple[int, int, int]:
+        return featurize(self.arrays, block, wanted, first, end, learning)
+
+    def reserve(self, slots: int, fields: int) -> None:
+        self.slots.reserve(slots, slots * names.LONGEST)
+        self.fields.reserve(fields, fields * limits.MAX_FEATURE_NAME_BYTES)
+        self._bind()
 
     def evict(self) -> None:
         for table in self.slots, self.fields:

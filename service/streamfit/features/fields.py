@@ -57,7 +57,7 @@ class Features(NamedTuple):
     records: np.ndarray
     slots: TableArrays
     roles: np.ndarray  # the spec's keys in order, above their kinds
-    crosses: np.ndarray
+    crosses: np.ndarray  # for each pair, the key and size of both names
 
 
 @subroutine
@@ -144,7 +144,7 @@ def _declared_kind(roles: np.ndarray, cell: Record) -> int:
 
 @subroutine
 def _plan_conversion(cell: Record, plan: Record, scratch: int) -> None:
-    kind, type_, value = plan.kind, np.int64(cell.type), cell.value
+    kind, type_, value = plan.kind, int(np.int64(cell.type)), cell.value
     if type_ >= Type.BAD_NAME and (type_ != Type.LONG_STRING or kind != Kind.IGNORED):
         plan.use = type_
     elif (

@@ -53,7 +53,8 @@ def emitter(put: Callable[..., int]) -> Callable[..., int]:
     def emit_number(output: Any, style: Style, end: int, cell: Record, plan: Record, field: Record) -> int:
         number = plan.number
         if _has_gaps(style, field):
-            end = put(output, end, cell, field, Mark.PRESENT.value, 0, uncentred(field, number))
+            if number:
+                end = put(output, end, cell, field, Mark.PRESENT.value, 0, uncentred(field, number))
             if not _is_well_known(style, field):
                 return end
         value = clamp(standardize(field, number), _CLIP) if style.scale else clamp(number, style.largest)

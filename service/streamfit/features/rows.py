@@ -10,9 +10,9 @@ from streamfit.features.fields import Features, Use, plan_cell, plan_plain_cells
 from streamfit.features.known import Known, emit_known
 from streamfit.features.names import Mark
 from streamfit.features.numbers import Style
-from streamfit.features.strings import DIGITS_ROOM
+from streamfit.features.strings import DIGITS_ROOM, hash_bytes
 from streamfit.jit import Record, inline, kernel, rarely, subroutine
-from streamfit.jit.machine import address_of, prefetch
+from streamfit.jit.machine import address_of, load8, prefetch
 from streamfit_client.limits import MAX_FEATURE_NAME_BYTES, MAX_SAMPLE_FEATURES
 
 BIAS_SLOT = 0
@@ -199,12 +199,20 @@ def _add_field(fields: table.TableArrays, records: np.ndarray, cell: Record, kin
 
 
 @subroutine
-def _span(cells: np.ndarray, plan: np.ndarray, key: int, start: int) -> tuple[int, int]:
-    """Where one field's features lie in the row, by the `end` of each cell's plan."""
+def _span(cells: np.ndarray, plan: np.ndarray, name: np.ndarray, start: int) -> tuple[int, int]:
+    """Where the features of a name lie in the row, by the `end` of each cell's plan."""
     first = 0
-    while first < len(cells) and cells[first].key != key:
+    while first < len(cells) and not _is_under(cells[first], name[0], name[1]):
         first += 1
     last = first
-    while last < len(cells) and cells[last].key == key:
+    while last < len(cells) and _is_under(cells[last], name[0], name[1]):
         last += 1
     return plan[first - 1].end if first else start, plan[last - 1].end if last else start
+
+
+@inline
+def _is_under(cell: Record, key: int, size: int) -> bool:
+    """Whether the cell has this name, or lies in a map or list that has it."""
+    if cell.name_size > size and load8(cell.name + size) == ord("."):
+        return hash_bytes(0, cell.name, size) == key
+    return bool(cell.key == key)

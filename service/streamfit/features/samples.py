@@ -1,7 +1,7 @@
 """Decode an entry's bytes into samples, within the limits."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 import msgspec
 import pyarrow as pa
@@ -36,7 +36,7 @@ class BadRow(Row, kw_only=True):
         return self.reason
 
 
-Samples = list[Row] | pa.Table
+Samples: TypeAlias = list[Row] | pa.Table
 
 _Limited = msgspec.Meta(max_length=MAX_ENTRY_SAMPLES)
 _decode_row = msgspec.msgpack.Decoder(Row).decode

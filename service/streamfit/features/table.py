@@ -21,12 +21,13 @@ _CACHE_LINE = 64
 
 class TableArrays(NamedTuple):
     sizes: np.ndarray  # count, limit
-    index: np.ndarray  # open addressing; at most half full
+    buckets: np.ndarray  # open addressing; at most half full
     keys: np.ndarray
     names: np.ndarray
     name_ends: np.ndarray
     heat: np.ndarray  # uses, halved at each eviction
     dirty: np.ndarray
+    marks: np.ndarray  # for the sample at hand; otherwise all 0
 
 
 class Table:
@@ -40,6 +41,7 @@ class Table:
             np.zeros(0, np.int64),
             none,
             np.zeros(1, np.int64),
+            none,
             none,
             none,
         )
@@ -73,10 +75,11 @@ class Table:
             rows, self.rows = self.rows, _zero_rows(capacity, self.rows.shape[1])
             self.rows[:count] = rows[:count]
             arrays = arrays._replace(
-                index=np.zeros(2 << (capacity - 1).bit_length(), _BUCKET),
+                buckets=np.zeros(2 << (capacity - 1).bit_length(), _BUCKET),
                 name_ends=_grown(arrays.name_ends, count + 1, capacity + 1),
                 **{
-                    part: _grown(getattr(arrays, part), count, capacity) for part in ("keys", "heat", "dirty")
+                    part: _grown(getattr(arrays, part), count, capacity)
+                    for part in ("keys", "heat", "dirty", "marks")
                 },
             )
             _index_slots(arrays, 0)
@@ -172,7 +175,7 @@ class Table:
     def _compact(self, keep: np.ndarray) -> None:
         _close_gaps(self.arrays, self.rows, keep)
         self.rows[len(self) : len(keep)] = 0
-        self.arrays.index.view(np.uint8)[:] = 0
+        self.arrays.buckets.view(np.uint8)[:] = 0
         _index_slots(self.arrays, 0)
 
 
@@ -198,7 +201,7 @@ class Index(NamedTuple):
 
 @inline
 def index_of(table: TableArrays) -> Index:
-    return Index(address_of(table.index), len(table.index) - 1)
+    return Index(address_of(table.buckets), len(table.buckets) - 1)
 
 
 @inline

@@ -69,7 +69,7 @@ def _storer(bits: int) -> Any:
     return store
 
 
-store8, store32, store64 = _storer(8), _storer(32), _storer(64)
+store8, store32 = _storer(8), _storer(32)
 
 
 @operation(types.void, types.int64, types.int64, types.int64)

@@ -26,6 +26,8 @@ def table_shape(spec: ModelSpec, classes: int) -> tuple[int, int]:
 
 
 class Learner:
+    _arrays: Learning | None
+
     def __init__(self, spec: ModelSpec, table: Table, classes: int) -> None:
         self._table = table
         self._progress = np.zeros(1, PROGRESS)
@@ -107,7 +109,7 @@ class Learner:
         unit = self._rule["unit"][0]
         self.reshape(spec, classes)
         self._table.arrays.dirty[: len(self._table)] = 1
-        self._progress["log_shrinkage"] = self._progress["l1_due"] = 0
+        self._progress["log_shrinkage"] = self._progress["l1_due"] = self._progress["overflows"] = 0
         parts = {part: self._by_class()[:, :, place] for part, place in layout(spec).items()}
         for name in parts.keys() & {"l1_due", "l1_paid", "stamp"}:
             counts_steps = name == "stamp" and not (spec.optimizer == "sgd" and not spec.average)
@@ -137,7 +139,7 @@ class Learner:
             return None
         return (
             f"scores overflowed on {overflows:,} samples: the learning rate is too high for these features. "
-            "Lower learning_rate, or use the default optimizer and preprocessing"
+            "Roll back and lower learning_rate, or use the default optimizer and preprocessing"
         )
 
     def margin_report(self, weights: np.ndarray) -> dict[str, Any] | None:
@@ -174,7 +176,7 @@ class Learner:
 
     def _adopt(self, spec: ModelSpec) -> None:
         self._spec, self._rule, self._powers = spec, make_rule(spec), drift_powers(spec)
-        self._arrays: Learning | None = None
+        self._arrays = None
 
     def _by_class(self) -> np.ndarray:
         count = len(self._table)

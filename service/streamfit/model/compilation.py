@@ -10,6 +10,9 @@ from streamfit.jit.cache import cache_folder
 from streamfit.model.model import Model
 from streamfit_client.spec import ModelSpec
 
+# Once glibc has freed a block this large, it reuses the memory of smaller ones instead of mapping each anew.
+_RECYCLED_BYTES = 30 << 20
+
 
 def is_compiled() -> bool:
     """Whether `warm_up` will only have to load machine code."""
@@ -17,6 +20,7 @@ def is_compiled() -> bool:
 
 
 def warm_up() -> None:
+    bytes(_RECYCLED_BYTES)
     rows = to_rows(
         {"features": {"a": str(-index), "b": f"b{index}"}, "label": index % 2} for index in range(20)
     )
@@ -28,6 +32,7 @@ def warm_up() -> None:
         model.predict(rows)
         model.predict_one({"a": 1})
         model.weights()
+        model.retune(model.spec)
     for marker in _markers():
         marker.touch()
 

@@ -1,6 +1,7 @@
 """The model: features, learner and metrics, driven block by block."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +9,8 @@ import numpy as np
 from streamfit import codec
 from streamfit.codec import State
 from streamfit.features import names
-from streamfit.features.cells import BLOCK_ROWS, Block, this_thread
-from streamfit.features.featurizer import Featurizer, describe_fault, read_blocks
-from streamfit.features.rows import ACCEPTED
+from streamfit.features.cells import this_thread
+from streamfit.features.featurizer import Featurizer, describe_fault
 from streamfit.features.samples import NO_FEATURES, Row, Samples, to_rows
 from streamfit.learning.learner import Learner, table_shape
 from streamfit.learning.loop import LABEL, SAMPLE_ID, WEIGHT
@@ -21,14 +21,13 @@ from streamfit.model import inspection
 from streamfit.model.answers import Predictions, answer
 from streamfit.model.batch import NEW_CLASS, Batch, Classes, Rejection
 from streamfit.model.differences import differences, patch
+from streamfit.model.outcomes import Recorder
+from streamfit.model.walk import Walk
 from streamfit_client.errors import InvalidSampleError, StoredFormatError
 from streamfit_client.labels import Label
 from streamfit_client.limits import MAX_CLASSES
 from streamfit_client.samples import ENCODING_ERRORS, pack, unencodable
 from streamfit_client.spec import OFFLINE_OPTIMIZERS, ModelSpec
-
-Run = tuple[Block, int, int, int]  # a block, the index of its first sample, and a range of featurized rows
-_OUTCOMES_AT_ONCE = 8192
 
 
 class Model:
@@ -66,22 +65,23 @@ class Model:
             if ids is None or (len(ids) and not 0 <= ids.min() <= ids.max() < total):
                 raise ValueError(f"{self.spec.optimizer} needs each sample's id, from 0 to total - 1")
             self._learner.remember_samples(total)
-        batch, count, classes = Batch(samples), 0, len(self.classes)
-        outcomes = np.empty((len(Outcomes._fields), min(batch.count, _OUTCOMES_AT_ONCE + BLOCK_ROWS)))
-        for (block, offset, first, end), targets in self._labelled_runs(batch, learning=ids is None):
-            if count >= _OUTCOMES_AT_ONCE or classes != len(self.classes):
-                self._record_outcomes(outcomes[:, :count], classes)
-                count, classes = 0, len(self.classes)
-            if ids is not None:
-                targets[SAMPLE_ID, offset + first : offset + end] = ids[offset + first : offset + end]
-            count = self._learner.learn(block, first, end, targets, offset, outcomes, count)
-        self._record_outcomes(outcomes[:, :count], classes)
+        batch, recorder = Batch(samples), Recorder(self.monitor, self.on_outcomes, len(samples))
+        walk = self._walk(batch, learning=ids is None)
+        try:
+            for run, targets in walk.labelled_runs(self.spec, self._classes):
+                if ids is not None:
+                    taken = slice(run.offset + run.first, run.offset + run.end)
+                    targets[SAMPLE_ID, taken] = ids[taken]
+                walk.hand_over(run, partial(recorder.learn, self._learner, run, targets, len(self.classes)))
+        finally:
+            walk.wait()
+        recorder.flush()
         return batch.rejections()
 
     def prepare(self, samples: Samples) -> list[Rejection]:
         """Learn only the features' kinds and scales, and the classes."""
         batch = Batch(samples)
-        for _ in self._labelled_runs(batch, learning=True):
+        for _ in self._walk(batch, learning=True).labelled_runs(self.spec, self._classes):
             self._learner.know_classes(self._classes.scores)
         return batch.rejections()
 
@@ -92,7 +92,7 @@ class Model:
         """What `learn` would reject now."""
         batch = Batch(samples)
         batch.read_targets(self.spec, self._classes)
-        for _ in self._runs(batch):
+        for _ in self._walk(batch).runs():
             pass
         return batch.rejections()
 
@@ -151,7 +151,7 @@ class Model:
     def vectorize(self, samples: Samples) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
         """The learner's rows, less the bias, as CSR arrays and column names. A rejected row is empty."""
         lengths, slots, values = [np.zeros(1, np.int64)], [np.zeros(0, np.uint32)], [np.zeros(0)]
-        for block, _, first, end in self._runs(Batch(samples)):
+        for block, _, first, end in self._walk(Batch(samples)).runs():
             lengths.append(np.maximum(np.diff(block.row_ends[first : end + 1].astype(np.int64)) - 1, 0))
             kept = np.flatnonzero(block.slots[: block.row_ends[end]])
             slots.append(block.slots[kept] - 1)
@@ -249,50 +249,8 @@ class Model:
             raise StoredFormatError("the stored model is malformed: it holds numbers that no model could")
         return model
 
-    def _record_outcomes(self, rows: np.ndarray, classes: int) -> None:
-        if rows.size:
-            self.monitor.record(outcomes := Outcomes(*rows), classes)
-            if self.on_outcomes:
-                self.on_outcomes(outcomes)
-
-    def _runs(
-        self, batch: Batch, learning: bool = False, cut: Callable[[int, int], int] = max
-    ) -> Iterator[Run]:
-        """Featurize the batch in runs. `cut(start, end)` may end a run early, as an index of the batch."""
-        block = this_thread.block
-        for offset, rows in read_blocks(block, batch.source, batch.count):
-            first = 0
-            while first < rows:
-                end = cut(offset + first, offset + rows) - offset
-                end, is_full = self._features.featurize(block, batch.wanted[offset:], first, end, learning)
-                for row in (first + np.flatnonzero(block.faults[first:end] > ACCEPTED)).tolist():
-                    batch.reject(offset + row, describe_fault(block, row))
-                if end > first:
-                    yield block, offset, first, end
-                if is_full:
-                    self._features.evict()
-                    self._learner.note_slots_moved()
-                first = end
-
-    def _labelled_runs(self, batch: Batch, learning: bool) -> Iterator[tuple[Run, np.ndarray]]:
-        """A class is added only by a sample that is accepted, so such a sample gets a run of its own."""
-        targets = batch.read_targets(self.spec, self._classes)
-
-        def is_new(start: int, end: int) -> np.ndarray:
-            return np.asarray((targets[LABEL, start:end] == NEW_CLASS) & batch.wanted[start:end])
-
-        def cut(start: int, end: int) -> int:
-            new = np.flatnonzero(is_new(start, end))
-            return start + max(int(new[0]), 1) if len(new) else end
-
-        may_grow = self.spec.task == "multiclass" and is_new(0, batch.count).any()
-        for run in self._runs(batch, learning, cut if may_grow else max):
-            start = run[1] + run[2]
-            if may_grow and is_new(start, start + 1)[0]:
-                self._classes.add(batch.label(start))
-                self._learner.reshape(self.spec, self._classes.scores)
-                targets = batch.read_targets(self.spec, self._classes, since=start)
-            yield run, targets
+    def _walk(self, batch: Batch, learning: bool = False) -> Walk:
+        return Walk(batch, self._features, self._learner, learning)
 
     @property
     def _answer_width(self) -> int:
@@ -300,7 +258,7 @@ class Model:
 
     def _predict(self, batch: Batch) -> Predictions:
         numbers = np.zeros((batch.count, self._answer_width))
-        for block, offset, first, end in self._runs(batch):
+        for block, offset, first, end in self._walk(batch).runs():
             predict_rows(self._learner.arrays, block, first, end, numbers[offset:])
         return Predictions(self.spec, list(self.classes), numbers, batch.rejections())
 

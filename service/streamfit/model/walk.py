@@ -1,0 +1,105 @@
+"""The walk over a batch: featurize it in runs, and let another thread learn each run meanwhile."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfit.features.cells import Block, this_thread
+from streamfit.features.featurizer import Featurizer, describe_fault, read_blocks
+from streamfit.features.rows import ACCEPTED, Stop
+from streamfit.learning.learner import Learner
+from streamfit.learning.loop import LABEL
+from streamfit.model.batch import NEW_CLASS, Batch, Classes
+from streamfit_client.spec import ModelSpec
+
+
+class Run(NamedTuple):
+    """Rows `first` to `end` of a block are featurized. Its row 0 is the batch's sample `offset`."""
+
+    block: Block
+    offset: int
+    first: int
+    end: int
+
+
+class _Helper(threading.local):
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(1, "streamfit-learn")
+
+
+_helper = _Helper()
+os.register_at_fork(after_in_child=_helper.__init__)  # type: ignore[misc]
+
+
+class Walk:
+    """Features never depend on weights, so the next run can be featurized while this one is learned."""
+
+    def __init__(
+        self, batch: Batch, featurizer: Featurizer, learner: Learner, learning: bool = False
+    ) -> None:
+        self._batch, self._featurizer, self._learner, self._learning = batch, featurizer, learner, learning
+        self._under_way: Future[None] | None = None
+
+    def runs(self, cut: Callable[[int, int], int] = max) -> Iterator[Run]:
+        """`cut(start, end)` may end a run early, at an index of the batch."""
+        batch, (block, spare) = self._batch, (this_thread.block, this_thread.twin)
+        for offset, rows in read_blocks(block, batch.source, batch.count):
+            first = 0
+            while first < rows:
+                end = cut(offset + first, offset + rows) - offset
+                end, stop, most = self._featurizer.featurize(
+                    block, batch.wanted[offset:], first, end, self._learning
+                )
+                if end > first:
+                    for row in (first + np.flatnonzero(block.faults[first:end] > ACCEPTED)).tolist():
+                        batch.reject(offset + row, describe_fault(block, row))
+                    yield Run(block, offset, first, end)
+                    block, spare, first = spare, block, end
+                if stop != Stop.DONE:
+                    self._make_room(stop, most, int(block.cell_ends[end + 1] - block.cell_ends[end]))
+
+    def labelled_runs(self, spec: ModelSpec, classes: Classes) -> Iterator[tuple[Run, np.ndarray]]:
+        """A class is added only by a sample that is accepted, so such a sample gets a run of its own."""
+        batch = self._batch
+        targets = batch.read_targets(spec, classes)
+
+        def new_classes(start: int, end: int) -> np.ndarray:
+            return np.flatnonzero((targets[LABEL, start:end] == NEW_CLASS) & batch.wanted[start:end])
+
+        def cut(start: int, end: int) -> int:
+            return start + max(int(new[0]), 1) if len(new := new_classes(start, end)) else end
+
+        may_grow = spec.task == "multiclass" and len(new_classes(0, batch.count))
+        for run in self.runs(cut if may_grow else max):
+            start = run.offset + run.first
+            if may_grow and len(new_classes(start, start + 1)):
+                self.wait()
+                classes.add(batch.label(start))
+                self._learner.reshape(spec, classes.scores)
+                targets = batch.read_targets(spec, classes, since=start)
+            yield run, targets
+
+    def hand_over(self, run: Run, work: Callable[[], None]) -> None:
+        """Do `work` on a run, after that on the last one. A small batch never leaves this thread."""
+        self.wait()
+        if run.offset + run.end == self._batch.count or run.end - run.first == 1:
+            work()
+        else:
+            self._under_way = _helper.pool.submit(work)
+
+    def wait(self) -> None:
+        under_way, self._under_way = self._under_way, None
+        if under_way:
+            under_way.result()
+
+    def _make_room(self, stop: int, features: int, fields: int) -> None:
+        self.wait()
+        if stop == Stop.NEEDS_ROOM:
+            self._featurizer.reserve(features, fields)
+        else:
+            self._featurizer.evict()
+            self._learner.note_slots_moved()
