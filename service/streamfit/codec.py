@@ -18,7 +18,7 @@ from streamfit_client.errors import StoredFormatError
 State = dict[str, Any]
 
 FORMAT_VERSION = 1
-_MAGIC = b"STRMFIT\0"
+MAGIC = b"STRMFIT\0"
 _PREFIX = struct.Struct("<8sIIQ")
 _ARRAY_EXTENSION = 1
 _ArrayPlace = msgspec.msgpack.Decoder(tuple[str, list[int], int])
@@ -39,12 +39,12 @@ def pack(state: State) -> bytes:
     digest = xxhash.xxh3_64(header)
     for buffer in buffers:
         digest.update(buffer)
-    return b"".join([_PREFIX.pack(_MAGIC, FORMAT_VERSION, len(header), digest.intdigest()), header, *buffers])
+    return b"".join([_PREFIX.pack(MAGIC, FORMAT_VERSION, len(header), digest.intdigest()), header, *buffers])
 
 
 def unpack(stored: bytes) -> State:
     """The arrays are read-only views of `stored`."""
-    if len(stored) < _PREFIX.size or stored[: len(_MAGIC)] != _MAGIC:
+    if len(stored) < _PREFIX.size or stored[: len(MAGIC)] != MAGIC:
         raise StoredFormatError("this is not a streamfit model: it does not start as one")
     _, version, header_size, checksum = _PREFIX.unpack_from(stored)
     if version > FORMAT_VERSION:
