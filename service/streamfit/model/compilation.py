@@ -10,9 +10,6 @@ from streamfit.jit.cache import cache_folder
 from streamfit.model.model import Model
 from streamfit_client.spec import ModelSpec
 
-# Once glibc has freed a block this large, it reuses the memory of smaller ones instead of mapping each anew.
-_RECYCLED_BYTES = 30 << 20
-
 
 def is_compiled() -> bool:
     """Whether `warm_up` will only have to load machine code."""
@@ -20,7 +17,6 @@ def is_compiled() -> bool:
 
 
 def warm_up() -> None:
-    bytes(_RECYCLED_BYTES)
     rows = to_rows(
         {"features": {"a": str(-index), "b": f"b{index}"}, "label": index % 2} for index in range(20)
     )

@@ -23,6 +23,8 @@ from streamfit_client.errors import InvalidSettingError
 
 # How long a thread that applies a checkpoint may keep the interpreter from a waiting prediction.
 _SWITCH_SECONDS = 0.0005
+# Once glibc has freed a block this large, it reuses the memory of smaller ones instead of mapping each anew.
+_RECYCLED_BYTES = 30 << 20
 
 
 def serve(
@@ -98,6 +100,7 @@ def _start_process(create: Callable[[], Gate], is_child: bool) -> Gate:
     warm_up()
     app = create()
     sys.setswitchinterval(_SWITCH_SECONDS)
+    bytes(_RECYCLED_BYTES)
     gc.freeze()
     return app
 
