@@ -4,6 +4,7 @@ The twelve public sets are not in the repository. `python -m benchmarks quality:
 FOLDER; with no folder, only the sets that River and scikit-learn ship are run.
 """
 
+import csv
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -110,7 +111,18 @@ def compare(
     yield Result(f"worst calibration error, {title}", max(gaps), unit="probability")
 
 
+def against_listed_scores(results: list[Result], listed: Path) -> Result:
+    """The folder's own table of the peers' scores, with the columns set, metric and best."""
+    ours = {(result.case, result.unit): result.ours for result in results}
+    rows = csv.DictReader(listed.read_text().splitlines())
+    mean = statistics.geometric_mean(ours[row["set"], row["metric"]] / float(row["best"]) for row in rows)
+    return Result("geometric mean, public sets", mean, unit="of the listed best", at_most=0.55)
+
+
 def run(_scale: float, folders: Sequence[str] = ()) -> Iterator[Result]:
     for folder in folders:
-        yield from compare(public_sets(Path(folder)), "public sets", each=1.02, overall=0.55)
+        results = list(compare(public_sets(Path(folder)), "public sets", each=1.02, overall=0.55))
+        yield from results
+        if (listed := Path(folder) / "peers.csv").exists():
+            yield against_listed_scores(results, listed)
     yield from compare(shipped_sets(), "shipped sets", each=None, overall=None)

@@ -92,7 +92,7 @@ def vw_steps(data: DataSet) -> Iterator[tuple[str, Step]]:
 def vw_step(workspace: Any, task: str) -> Step:
     def step(row: dict[str, Any], target: Any) -> float:
         line = "| " + " ".join(
-            re.sub("[:|]", " ", value.lower())
+            " ".join(re.findall(r"\w+", value.lower()))
             if isinstance(value, str)
             else f"{re.sub('[:| ]', '_', key)}:{value:.9g}"
             for key, value in row.items()
