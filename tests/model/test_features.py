@@ -47,6 +47,15 @@ def test_a_role_covers_what_is_nested_under_it():
     assert names(sample, ignore=["user"], categorical=["items"]) == {"items=4", "items=5", "username=x"}
 
 
+def test_a_repeated_id_counts_once_also_when_the_table_grows():
+    features = [{"items": [0, 0, *range(size)]} for size in (1, 300, 3_000)]
+    model = trained(features, [1, 0, 1], categorical=["items"], optimizer="adagrad")
+    once = trained(
+        [{"items": x["items"][2:]} for x in features], [1, 0, 1], categorical=["items"], optimizer="adagrad"
+    )
+    assert model.weights() == once.weights()
+
+
 def test_one_category_however_it_is_spelled():
     assert names(
         {"z": "x"}, {"z": 420}, {"z": 420.0}, {"z": "420"}, {"z": -0.05}, {"z": "-0.05"}, {"z": True}

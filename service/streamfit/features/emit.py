@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from streamfit.features import names, numbers, strings, table, text
+from streamfit.features import lookup, names, numbers, strings, text
 from streamfit.features.cells import Block, Type
 from streamfit.features.fields import Kind, spelling
+from streamfit.features.lookup import TableArrays, index_of
 from streamfit.features.names import Mark
 from streamfit.features.numbers import coded_key
-from streamfit.features.table import TableArrays, index_of
 from streamfit.features.text import Letter
 from streamfit.jit import Record, inline, rarely, subroutine
 from streamfit.jit.machine import address_of, clamp, store8
@@ -31,24 +31,24 @@ def put(block: Block, end: int, slot: int, value: float) -> int:
 
 @inline
 def _slot(slots: TableArrays, key: int, add: bool, cell: Record, mark: int, detail: int, size: int) -> int:
-    slot = table.find(index_of(slots), key)
+    slot = lookup.find(index_of(slots), key)
     return _add_slot(slots, key, cell, mark, detail, size) if slot < 0 and add else slot
 
 
 @rarely
 def _add_slot(slots: TableArrays, key: int, cell: Record, mark: int, detail: int, size: int) -> int:
-    if table.is_full(slots):
+    if lookup.is_full(slots):
         return -1
-    slot = table.insert(slots, key)
-    table.extend_name(slots, slot, cell.name, cell.name_size, names.LONGEST - 32)
+    slot = lookup.insert(slots, key)
+    lookup.extend_name(slots, slot, cell.name, cell.name_size, names.LONGEST - 32)
     if mark != Mark.NONE:
-        start, used = table.name_of(slots, slot)
+        start, used = lookup.name_of(slots, slot)
         store8(start + used, names.DETAIL)
         store8(start + used + 1, mark)
         slots.name_ends[slot + 1] += 2 + (
             strings.write_whole(start + used + 2, detail) if size == _NUMBER else 0
         )
-        table.extend_name(slots, slot, detail, max(size, 0), names.LONGEST)
+        lookup.extend_name(slots, slot, detail, max(size, 0), names.LONGEST)
     return slot
 
 
@@ -75,10 +75,10 @@ emit_number = numbers.emitter(_put_new)
 def emit_category(
     slots: TableArrays, block: Block, end: int, cell: Record, plan: Record, field: Record, learning: bool
 ) -> int:
-    slot = table.find(index_of(slots), plan.value)
+    slot = lookup.find(index_of(slots), plan.value)
     if slot < 0 and learning:
         slot = _add_category(slots, cell, plan.value, field, address_of(block.text))
-    if cell.type == Type.TAG or plan.field < 0:
+    if cell.type == Type.TAG or cell.listed:
         return _put_once(slots, block, end, slot)
     return put(block, end, slot, 1.0)
 
@@ -176,14 +176,14 @@ def emit_cross(
     for i in range(left[0], left[1]):
         for j in range(i if left[0] == right[0] else right[0], right[1]):
             key = strings.combine(slots.keys[block.slots[i]], ~slots.keys[block.slots[j]])
-            slot = table.find(index_of(slots), key)
-            if slot < 0 and learning and not table.is_full(slots):
-                slot = table.insert(slots, key)
-                start, size = table.name_of(slots, block.slots[i])
-                table.extend_name(slots, slot, start, size, names.LONGEST // 2)
+            slot = lookup.find(index_of(slots), key)
+            if slot < 0 and learning and not lookup.is_full(slots):
+                slot = lookup.insert(slots, key)
+                start, size = lookup.name_of(slots, block.slots[i])
+                lookup.extend_name(slots, slot, start, size, names.LONGEST // 2)
                 slots.names[slots.name_ends[slot + 1]] = names.CROSS
                 slots.name_ends[slot + 1] += 1
-                start, size = table.name_of(slots, block.slots[j])
-                table.extend_name(slots, slot, start, size, names.LONGEST)
+                start, size = lookup.name_of(slots, block.slots[j])
+                lookup.extend_name(slots, slot, start, size, names.LONGEST)
             end = put(block, end, slot, clamp(block.values[i] * block.values[j], largest))
     return end

@@ -17,8 +17,8 @@ from streamfit.features.cells import (
     plan_at,
     set_name,
 )
+from streamfit.features.lookup import Index, TableArrays, expect, find, index_of
 from streamfit.features.scaling import LARGEST
-from streamfit.features.table import Index, TableArrays, expect, find, index_of
 from streamfit.features.text import looks_like_prose
 from streamfit.jit import Record, inline, rarely, subroutine
 from streamfit.jit.machine import address_of, bits_of, clamp, double_from_bits, load8
@@ -134,7 +134,7 @@ def _declared_kind(roles: np.ndarray, cell: Record) -> int:
             low, high = (middle + 1, high) if roles[0, middle] < key else (low, middle)
         if roles[0, low] == key:
             if is_parent and cell.listed and roles[1, low] == Kind.DECLARED_CATEGORY:
-                set_name(cell, cell.name, size, False)  # a list of ids is a list of tags
+                set_name(cell, cell.name, size, True)  # a list of ids is a list of tags
             return int(roles[1, low])
         size, is_parent = size - 1, True
         while size >= 0 and load8(cell.name + size) != ord("."):

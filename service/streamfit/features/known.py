@@ -5,9 +5,9 @@ from typing import NamedTuple
 from streamfit.features import numbers
 from streamfit.features.cells import CELL_BYTES, FIELD_BYTES, PLAN_BYTES, cell_at, field_at, plan_at
 from streamfit.features.fields import Use
+from streamfit.features.lookup import Index, find
 from streamfit.features.names import Mark
 from streamfit.features.numbers import Style
-from streamfit.features.table import Index, find
 from streamfit.jit import Record, inline, subroutine
 from streamfit.jit.machine import doubles_at, store8, store32
 

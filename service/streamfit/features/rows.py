@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from streamfit.features import emit, names, numbers, table
+from streamfit.features import emit, lookup, names, numbers
 from streamfit.features.cells import BLOCK_FEATURES, CELL_BYTES, FIELD_BYTES, PLAN_BYTES, Block, Type
 from streamfit.features.fields import Features, Use, plan_cell, plan_plain_cells
 from streamfit.features.known import Known, emit_known
@@ -38,11 +38,11 @@ def featurize(
         if end >= BLOCK_FEATURES:
             return row, Stop.DONE.value, 0
         cells = block.cells[block.cell_ends[row] : block.cell_ends[row + 1]]
-        if table.is_large(features.fields):
+        if lookup.is_large(features.fields):
             _expect_fields(features, block, row, end_row)
         bad_cell, most, new_fields = _plan_row(features, block, cells)
         if wanted[row] and bad_cell < 0:
-            if learning and (table.is_full(features.slots) or table.is_full(features.fields)):
+            if learning and (lookup.is_full(features.slots) or lookup.is_full(features.fields)):
                 return row, Stop.NEEDS_EVICTION.value, 0
             if learning and not _has_room(features, most, new_fields):
                 return row, Stop.NEEDS_ROOM.value, most
@@ -54,27 +54,27 @@ def featurize(
 
 @inline
 def _has_room(features: Features, most: int, new_fields: int) -> bool:
-    has_fields = table.can_take(features.fields, new_fields, new_fields * MAX_FEATURE_NAME_BYTES)
-    return has_fields and table.can_take(features.slots, most, most * names.LONGEST)
+    has_fields = lookup.can_take(features.fields, new_fields, new_fields * MAX_FEATURE_NAME_BYTES)
+    return has_fields and lookup.can_take(features.slots, most, most * names.LONGEST)
 
 
 @inline
 def _expect_fields(features: Features, block: Block, row: int, end_row: int) -> None:
     """Start the cache misses of the next sparse rows side by side, rather than one after the other."""
-    fields, slots = table.index_of(features.fields), table.index_of(features.slots)
+    fields, slots = lookup.index_of(features.fields), lookup.index_of(features.slots)
     for index in range(block.cell_ends[min(row + 2, end_row)], block.cell_ends[min(row + 3, end_row)]):
-        table.expect(fields, block.cells[index].key)
+        lookup.expect(fields, block.cells[index].key)
     for index in range(block.cell_ends[row + 1], block.cell_ends[min(row + 2, end_row)]):
         key = block.cells[index].key
-        prefetch(address_of(features.records) + FIELD_BYTES * table.find(fields, key))
-        table.expect(slots, numbers.coded_key(key, Mark.PRESENT.value, 0))
+        prefetch(address_of(features.records) + FIELD_BYTES * lookup.find(fields, key))
+        lookup.expect(slots, numbers.coded_key(key, Mark.PRESENT.value, 0))
 
 
 @inline
 def _plan_row(features: Features, block: Block, cells: np.ndarray) -> tuple[int, int, int]:
     """Returns the first bad cell or -1, a bound on the row's features, and how many fields are new."""
     most, new_fields, index = 1 + _MOST_SCALAR_FEATURES * len(cells), 0, 0
-    tables = table.index_of(features.fields), address_of(features.records), table.index_of(features.slots)
+    tables = lookup.index_of(features.fields), address_of(features.records), lookup.index_of(features.slots)
     while index < len(cells):
         index += plan_plain_cells(*tables, *_rest(block, cells, index))
         if index < len(cells):
@@ -83,11 +83,9 @@ def _plan_row(features: Features, block: Block, cells: np.ndarray) -> tuple[int,
             if plan.use > Use.TEXT:
                 cell.type = plan.use
                 return index, 0, 0
-            most, new_fields, index = (
-                most + _most_features(cell, plan),
-                new_fields + (plan.field < 0),
-                index + 1,
-            )
+            most += _most_features(cell, plan)
+            new_fields += plan.field < 0
+            index += 1
     end = 1
     for index in range(len(cells) if len(features.crosses) and most <= MAX_SAMPLE_FEATURES else 0):
         end = block.plan[index].end = end + _most_features(cells[index], block.plan[index])
@@ -122,17 +120,17 @@ def _rest(block: Block, cells: np.ndarray, index: int) -> tuple[int, int, int]:
 def _emit_row(features: Features, block: Block, start: int, cells: np.ndarray, learning: bool) -> int:
     slots, fields, style = features.slots, features.fields, numbers.style_of(features.settings[0])
     outputs = address_of(block.slots), address_of(block.values)
-    known = Known(table.index_of(slots), *outputs, address_of(features.records), address_of(fields.dirty))
+    known = Known(lookup.index_of(slots), *outputs, address_of(features.records), address_of(fields.dirty))
     end, has_marks, index = emit.put(block, start, BIAS_SLOT, 1.0), False, 0
     while index < len(cells):
         done, end = emit_known(known, style, end, *_rest(block, cells, index), learning)
         index += done
         if index < len(cells):
             cell, plan = cells[index], block.plan[index]
-            has_marks |= (cell.type == Type.TAG) | (plan.field < 0) | (plan.use == Use.TEXT)
+            has_marks |= (cell.type == Type.TAG) | cell.listed | (plan.use == Use.TEXT)
             end = plan.end = _emit_cell(features, style, block, end, cell, plan, learning)
             index += 1
-    if learning and table.is_crowded(fields):
+    if learning and lookup.is_crowded(fields):
         _warm_fields(fields, cells, block.plan)
     if has_marks:
         emit.forget_repeats(slots, block, start, end)
@@ -140,9 +138,9 @@ def _emit_row(features: Features, block: Block, start: int, cells: np.ndarray, l
         left = _span(cells, block.plan, features.crosses[pair, 0], start + 1)
         right = _span(cells, block.plan, features.crosses[pair, 1], start + 1)
         end = emit.emit_cross(slots, block, end, left, right, style.largest, learning)
-    if learning and table.is_crowded(slots):
+    if learning and lookup.is_crowded(slots):
         for slot in block.slots[start:end]:
-            table.warm(slots, slot)
+            lookup.warm(slots, slot)
     features.settings[0].samples += learning
     return end
 
@@ -167,10 +165,10 @@ def _emit_cell(
 
 
 @subroutine
-def _warm_fields(fields: table.TableArrays, cells: np.ndarray, plans: np.ndarray) -> None:
+def _warm_fields(fields: lookup.TableArrays, cells: np.ndarray, plans: np.ndarray) -> None:
     for index in range(len(cells)):
         if plans[index].field >= 0 and plans[index].use != Use.NOTHING:
-            table.warm(fields, plans[index].field)
+            lookup.warm(fields, plans[index].field)
             fields.dirty[plans[index].field] = 1
 
 
@@ -189,11 +187,11 @@ def _field(features: Features, block: Block, cell: Record, plan: Record, learnin
 
 
 @rarely
-def _add_field(fields: table.TableArrays, records: np.ndarray, cell: Record, kind: int) -> int:
-    index = table.find(table.index_of(fields), cell.key)  # an earlier tag of this sample may have added it
-    if index < 0 and not table.is_full(fields):
-        index = table.insert(fields, cell.key)
-        table.extend_name(fields, index, cell.name, cell.name_size, MAX_FEATURE_NAME_BYTES)
+def _add_field(fields: lookup.TableArrays, records: np.ndarray, cell: Record, kind: int) -> int:
+    index = lookup.find(lookup.index_of(fields), cell.key)  # an earlier tag of this sample may have added it
+    if index < 0 and not lookup.is_full(fields):
+        index = lookup.insert(fields, cell.key)
+        lookup.extend_name(fields, index, cell.name, cell.name_size, MAX_FEATURE_NAME_BYTES)
         records[index].kind = kind
     return index
 

@@ -4,30 +4,13 @@ Slots are dense and in order of arrival. Eviction closes the gaps and keeps the 
 which old slots remain, the rows that were written, and a run of new slots at the end.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from streamfit.codec import State, stored_array
-from streamfit.jit import inline, kernel
-from streamfit.jit.machine import address_of, copy_bytes, prefetch, records_of
+from streamfit.features.lookup import BUCKET, COUNT, LIMIT, TableArrays, add_named, close_gaps, index_slots
 from streamfit_client.errors import StoredFormatError
 
-_BUCKET = np.dtype([("key", "i8"), ("slot_after", "u4")])  # slot + 1, so that zeroed memory is empty
-_BUCKET_BYTES, _bucket_at = _BUCKET.itemsize, records_of(_BUCKET)
-_COUNT, _LIMIT = 0, 1
 _CACHE_LINE = 64
-
-
-class TableArrays(NamedTuple):
-    sizes: np.ndarray  # count, limit
-    buckets: np.ndarray  # open addressing; at most half full
-    keys: np.ndarray
-    names: np.ndarray
-    name_ends: np.ndarray
-    heat: np.ndarray  # uses, halved at each eviction
-    dirty: np.ndarray
-    marks: np.ndarray  # for the sample at hand; otherwise all 0
 
 
 class Table:
@@ -37,7 +20,7 @@ class Table:
         none = np.zeros(0, np.uint8)
         self.arrays = TableArrays(
             np.array([0, limit]),
-            np.zeros(2, _BUCKET),
+            np.zeros(2, BUCKET),
             np.zeros(0, np.int64),
             none,
             np.zeros(1, np.int64),
@@ -51,11 +34,11 @@ class Table:
         self._kept: np.ndarray | None = None  # which of the last commit's slots survived eviction
 
     def __len__(self) -> int:
-        return int(self.arrays.sizes[_COUNT])
+        return int(self.arrays.sizes[COUNT])
 
     @property
     def limit(self) -> int:
-        return int(self.arrays.sizes[_LIMIT])
+        return int(self.arrays.sizes[LIMIT])
 
     def name(self, slot: int) -> bytes:
         start, end = self.arrays.name_ends[slot : slot + 2]
@@ -75,20 +58,20 @@ class Table:
             rows, self.rows = self.rows, _zero_rows(capacity, self.rows.shape[1])
             self.rows[:count] = rows[:count]
             arrays = arrays._replace(
-                buckets=np.zeros(2 << (capacity - 1).bit_length(), _BUCKET),
+                buckets=np.zeros(2 << (capacity - 1).bit_length(), BUCKET),
                 name_ends=_grown(arrays.name_ends, count + 1, capacity + 1),
                 **{
                     part: _grown(getattr(arrays, part), count, capacity)
                     for part in ("keys", "heat", "dirty", "marks")
                 },
             )
-            _index_slots(arrays, 0)
+            index_slots(arrays, 0)
         self.arrays = arrays
 
     def pin(self, key: int, name: bytes) -> None:
         """Add a slot that the table has from the start and never evicts."""
         self.reserve(1, len(name))
-        _add_named(self.arrays, key, name)
+        add_named(self.arrays, key, name)
         self._pinned = self._committed = len(self)
 
     def evict(self) -> None:
@@ -109,7 +92,7 @@ class Table:
         """Give every slot a new row, which may be wider."""
         self.rows = _zero_rows(len(self.rows), rows.shape[1])
         self.rows[: len(rows)] = rows
-        self.arrays.sizes[_LIMIT] = limit
+        self.arrays.sizes[LIMIT] = limit
 
     def state(self) -> State:
         """The changes since the table was new."""
@@ -169,14 +152,14 @@ class Table:
         arrays.heat[new] = stored_array(changes["new_heat"], "u1", added)
         arrays.names[arrays.name_ends[first] :][: len(names)] = names
         arrays.name_ends[1:][new] = arrays.name_ends[first] + name_ends
-        arrays.sizes[_COUNT] += added
-        _index_slots(arrays, first)
+        arrays.sizes[COUNT] += added
+        index_slots(arrays, first)
 
     def _compact(self, keep: np.ndarray) -> None:
-        _close_gaps(self.arrays, self.rows, keep)
+        close_gaps(self.arrays, self.rows, keep)
         self.rows[len(self) : len(keep)] = 0
         self.arrays.buckets.view(np.uint8)[:] = 0
-        _index_slots(self.arrays, 0)
+        index_slots(self.arrays, 0)
 
 
 def _zero_rows(count: int, width: int) -> np.ndarray:
@@ -190,126 +173,6 @@ def _grown(array: np.ndarray, used: int, capacity: int) -> np.ndarray:
     larger = np.zeros(capacity, array.dtype)
     larger[:used] = array[:used]
     return larger
-
-
-class Index(NamedTuple):
-    """All that a look-up needs."""
-
-    buckets: int
-    mask: int
-
-
-@inline
-def index_of(table: TableArrays) -> Index:
-    return Index(address_of(table.buckets), len(table.buckets) - 1)
-
-
-@inline
-def expect(index: Index, key: int) -> None:
-    """Start fetching the memory that `find` will need."""
-    prefetch(index.buckets + (key & index.mask) * _BUCKET_BYTES)
-
-
-@inline
-def find(index: Index, key: int) -> int:
-    """The key's slot, or -1."""
-    at = key & index.mask
-    while _bucket_at(index.buckets + at * _BUCKET_BYTES).key != key:
-        if not _bucket_at(index.buckets + at * _BUCKET_BYTES).slot_after:
-            return -1
-        at = at + 1 & index.mask
-    return int(np.int64(_bucket_at(index.buckets + at * _BUCKET_BYTES).slot_after) - 1)
-
-
-@inline
-def _enter(index: Index, key: int, slot: int) -> None:
-    at = key & index.mask
-    while _bucket_at(index.buckets + at * _BUCKET_BYTES).slot_after:
-        at = at + 1 & index.mask
-    bucket = _bucket_at(index.buckets + at * _BUCKET_BYTES)
-    bucket.key, bucket.slot_after = key, slot + 1
-
-
-@inline
-def is_crowded(table: TableArrays) -> bool:
-    """Uses are counted only once eviction is in sight."""
-    return bool(2 * table.sizes[_COUNT] >= table.sizes[_LIMIT])
-
-
-@inline
-def warm(table: TableArrays, slot: int) -> None:
-    at = np.uint64(slot)
-    table.heat[at] += table.heat[at] < 255
-
-
-@inline
-def is_large(table: TableArrays) -> bool:
-    """Whether it is too large for the CPU's cache, so that fetching ahead pays."""
-    return len(table.keys) > 4096
-
-
-@inline
-def is_full(table: TableArrays) -> bool:
-    return bool(table.sizes[_COUNT] >= table.sizes[_LIMIT])
-
-
-@inline
-def can_take(table: TableArrays, slots: int, name_bytes: int) -> bool:
-    count = table.sizes[_COUNT]
-    fits = min(count + slots, table.sizes[_LIMIT]) <= len(table.keys)
-    return bool(fits and table.name_ends[count] + name_bytes <= len(table.names))
-
-
-@inline
-def insert(table: TableArrays, key: int) -> int:
-    """A new slot, whose name is empty until `extend_name`. The table must have room."""
-    slot = int(table.sizes[_COUNT])
-    table.sizes[_COUNT] += 1
-    table.keys[slot], table.heat[slot], table.name_ends[slot + 1] = key, 0, table.name_ends[slot]
-    _enter(index_of(table), key, slot)
-    return slot
-
-
-@inline
-def extend_name(table: TableArrays, slot: int, start: int, size: int, longest: int) -> None:
-    end = table.name_ends[slot + 1]
-    size = min(size, longest - (end - table.name_ends[slot]))
-    copy_bytes(address_of(table.names) + end, start, size)
-    table.name_ends[slot + 1] = end + size
-
-
-@inline
-def name_of(table: TableArrays, slot: int) -> tuple[int, int]:
-    return address_of(table.names) + table.name_ends[slot], table.name_ends[slot + 1] - table.name_ends[slot]
-
-
-@kernel
-def _add_named(table: TableArrays, key: int, name: bytes) -> None:
-    extend_name(table, insert(table, key), address_of(name), len(name), len(name))
-
-
-@kernel
-def _index_slots(table: TableArrays, first: int) -> None:
-    count = table.sizes[_COUNT]
-    for slot in range(first, count):
-        expect(index_of(table), table.keys[min(slot + 16, count - 1)])
-        _enter(index_of(table), table.keys[slot], slot)
-
-
-@kernel
-def _close_gaps(table: TableArrays, rows: np.ndarray, keep: np.ndarray) -> None:
-    count, start, row_bytes, names = 0, 0, 8 * rows.shape[1], address_of(table.names)
-    for slot in range(len(keep)):
-        end = table.name_ends[slot + 1]
-        if keep[slot]:
-            table.keys[count], table.heat[count] = table.keys[slot], table.heat[slot]
-            table.dirty[count] = table.dirty[slot]
-            copy_bytes(address_of(rows) + count * row_bytes, address_of(rows) + slot * row_bytes, row_bytes)
-            copy_bytes(names + table.name_ends[count], names + start, end - start)
-            table.name_ends[count + 1] = table.name_ends[count] + end - start
-            count += 1
-        start = end
-    table.sizes[_COUNT] = count
 
 
 def _scatter(rows: np.ndarray, slots: np.ndarray, written: np.ndarray) -> None:

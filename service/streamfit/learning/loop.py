@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamfit.features.cells import Block
+from streamfit.features.lookup import TableArrays, is_large
 from streamfit.features.rows import ACCEPTED
 from streamfit.features.scaling import observe, standardize
-from streamfit.features.table import TableArrays, is_large
 from streamfit.jit import Record, inline, kernel
 from streamfit.jit.machine import address_of, clamp, prefetch
 from streamfit.learning.catch_up import catch_up

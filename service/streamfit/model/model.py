@@ -41,7 +41,7 @@ class Model:
         self._features = Featurizer(spec, *table_shape(spec, self._classes.scores))
         self._learner = Learner(spec, self._features.slots, self._classes.scores)
         self._one = OnePredictor(self._features, self._learner)
-        self._committed_spec, self._committed_classes = spec, len(self.classes)
+        self._note_commit()
         self._committed_metrics: dict[str, np.ndarray] = {}
 
     @property
@@ -204,16 +204,15 @@ class Model:
             "learner": self._learner.state(),
             "metrics": differences(self.monitor.arrays, self._committed_metrics),
         }
-        self._committed_spec, self._committed_classes = self.spec, len(self.classes)
+        self._note_commit()
         return changes
 
     def apply(self, changes: State) -> None:
         """Follow the `changes` of a model that was in this one's state."""
         if changes["spec"] is not None:
             self.spec = ModelSpec.parse(changes["spec"])
-        if changes["classes"] and (
-            self.spec.task != "multiclass" or len(self.classes + changes["classes"]) > MAX_CLASSES
-        ):
+        room = MAX_CLASSES - len(self.classes) if self.spec.task == "multiclass" else 0
+        if len(changes["classes"]) > room:
             raise StoredFormatError("the stored model has more classes than its spec allows")
         for label in changes["classes"]:
             self._classes.add(label)
@@ -223,11 +222,8 @@ class Model:
         self._learner.apply(changes["learner"], self._classes.scores)
         if whole := patch(self.monitor.arrays, changes["metrics"]):
             self.monitor.load(self.monitor.arrays | whole)
-        self._committed_spec, self._committed_classes, self._committed_metrics = (
-            self.spec,
-            len(self.classes),
-            {},
-        )
+        self._note_commit()
+        self._committed_metrics = {}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -248,6 +244,9 @@ class Model:
         if not (model._features.is_sound() and model._learner.is_sound()):
             raise StoredFormatError("the stored model is malformed: it holds numbers that no model could")
         return model
+
+    def _note_commit(self) -> None:
+        self._committed_spec, self._committed_classes = self.spec, len(self.classes)
 
     def _walk(self, batch: Batch, learning: bool = False) -> Walk:
         return Walk(batch, self._features, self._learner, learning)
