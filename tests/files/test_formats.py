@@ -131,3 +131,11 @@ def test_vowpal_wabbit_text(read):
         {"features": {"a.b": 1}, "label": -1, "weight": None},
     ]
     assert [row.line for row in result.bad] == [4, 5]
+
+
+def test_a_stray_key_beside_the_features_does_not_rename_them(read):
+    text = '{"features": {"x": 1}, "label": 1}\n{"features": {"x": 2}, "label": 0, "wieght": 3}\n'
+    result = read(text, name="data.jsonl")
+    assert (result.column("x"), len(result.bad)) == ([1], 1)
+    assert "'wieght' stands beside `features`" in str(result.bad[0])
+    assert read(text, name="data.jsonl", spec={"ignore": ["wieght"]}).column("x") == [1, 2]

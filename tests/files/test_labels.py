@@ -32,6 +32,22 @@ def test_the_labels_tell_the_task(read, labels, settings, bad):
     assert (result.dataset.settings, len(result.bad)) == (settings, bad)
 
 
+def test_labels_with_an_unclear_comma_are_not_taken_for_classes(read):
+    prices = range(900, 1300, 5)
+    table = table_of(f'"${price:,}"' for price in prices)
+    with pytest.raises(FileError, match=r"column 'label': '\$1,000' .* --decimal"):
+        read(table)
+    result = read(table, decimal="point")
+    assert (result.dataset.spec.task, result.labels) == ("regression", list(prices))
+
+
+def test_words_that_hardly_recur_are_classes_only_on_request(read):
+    table = table_of(f"{n}.5 kg" for n in range(40))
+    with pytest.raises(FileError, match="hardly recur"):
+        read(table)
+    assert len(read(table, spec={"task": "multiclass"}).labels) == 40
+
+
 def test_the_positive_class_can_be_chosen(read):
     assert read(table_of("abab"), positive="A").dataset.spec.classes == ["b", "a"]
     with pytest.raises(FileError, match="not one of the labels"):

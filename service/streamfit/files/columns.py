@@ -46,11 +46,14 @@ class Column:
     def labels(self, cells: pa.Array) -> pa.Array:
         """Numbers where they all are. What makes a label bad is the spec's to say."""
         self._mark = self._mark or self._file_mark
+        must_judge, self.kind = self.kind is None and self._reading.needs_label, "label"
         if (values := self._plain_numbers(cells)) is not None:
             return whole_if_possible(values)
         encoded = cells.dictionary_encode()
         distinct = encoded.dictionary.to_pylist()
         self._mark = self._mark or numbers.evident_mark(distinct[:_JUDGED_CELLS])
+        if must_judge and len(unclear := self._unclear(distinct)) > 1:  # one alone is a dirty cell
+            raise FileError(f"column {self.name!r}: {unclear[0]!r} {numbers.COMMA_DOUBT}")
         return label_array([self._label(cell.strip()) for cell in distinct]).take(encoded.indices)
 
     def numbers(self, cells: pa.Array, faults: Faults) -> pa.Array:
@@ -95,9 +98,14 @@ class Column:
     def _settle_numbers(self, cells: list[str]) -> None:
         self._is_whole = self._may_be_codes and all(cell.isdigit() for cell in cells)
         self._mark = self._mark or numbers.evident_mark(cells) or self._file_mark
-        unclear = next((cell for cell in cells if "," in cell and len(numbers.readings(cell)) > 1), None)
-        if unclear and self._mark is None:
-            raise FileError(f"column {self.name!r}: {unclear!r} {numbers.COMMA_DOUBT}")
+        if unclear := self._unclear(cells):
+            raise FileError(f"column {self.name!r}: {unclear[0]!r} {numbers.COMMA_DOUBT}")
+
+    def _unclear(self, cells: list[str]) -> list[str]:
+        """Those whose value depends on a decimal mark that nothing has told."""
+        if self._mark is not None:
+            return []
+        return [cell for cell in cells if "," in cell and len(numbers.readings(cell)) > 1]
 
     def _plain_numbers(self, cells: pa.Array) -> pa.Array | None:
         """Arrow's own conversion, if it takes every cell."""

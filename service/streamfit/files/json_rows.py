@@ -13,7 +13,7 @@ from pydantic_core import from_json
 
 from streamfit.files import dates, numbers
 from streamfit.files.chunks import Faults, label_array, make_chunk
-from streamfit.files.options import FileError, Reading, find_column, no_such_column
+from streamfit.files.options import FileError, Reading, find_column, listed, no_such_column
 from streamfit.files.source import MAX_LINE_BYTES, Block
 from streamfit_client.labels import sample_weight
 from streamfit_client.samples import SAMPLE_KEYS, encode
@@ -103,6 +103,8 @@ class _Samples:
             name: self._read_number for name in reading.roles if reading.role(name) == "numeric"
         }
         self._is_judged = False
+        ignored = (name for name, role in reading.roles.items() if role == "ignore")
+        self._sample_keys = {*SAMPLE_KEYS, reading.options.weight, *ignored}
 
     def chunk(self, rows: Parsed) -> pa.Table:
         if not self._is_judged:
@@ -150,7 +152,7 @@ class _Samples:
         if key not in row:
             key = next((name for name in row if name.casefold() == self._reading.label.casefold()), None)
         label = None if key is None else row.pop(key)
-        if isinstance(row.get("features"), dict | list) and row.keys() <= {*SAMPLE_KEYS, weight_key}:
+        if isinstance(row.get("features"), dict | list) and row.keys() <= self._sample_keys:
             return row["features"], label, row.get(weight_key or "weight")
         return row, label, row.pop(weight_key, None) if weight_key else None
 
@@ -158,6 +160,9 @@ class _Samples:
         if not isinstance(row, dict):
             raise row if isinstance(row, ValueError) else ValueError("the row is not a JSON object")
         features, label, weight = self._parts(row)
+        if features is row and isinstance(row.get("features"), dict):  # a sample, or a flat row with a map?
+            stray = listed(key for key in row if key not in self._sample_keys)
+            raise ValueError(f"{stray} stands beside `features`; move it inside, remove it or ignore it")
         if isinstance(label, dict | list) or (isinstance(label, int) and abs(label) > 2**53):
             raise ValueError("the label must be a string, a boolean or a number that a float holds")
         if isinstance(features, dict) and str in map(type, features.values()):

@@ -82,6 +82,11 @@ class LabelSurvey:
             return "regression"
         if len(classes) > MAX_CLASSES:
             raise FileError(f"the label's column holds more than {MAX_CLASSES} classes; is --label right?")
+        if len(classes) > _MOST_NUMBERED_CLASSES and 2 * len(classes) > self.rows:
+            raise FileError(
+                f"labels such as {listed(classes, 6)} are not numbers, and hardly recur; "
+                "check --label, or pass --task multiclass"
+            )
         return "multiclass"
 
     def binary_classes(self, positive: str | None) -> list[Label] | None:
