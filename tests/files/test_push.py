@@ -171,6 +171,14 @@ def test_predict_gives_one_row_for_each_row(service, client, model_name, data, t
     assert "the model knows" in service.invoke("predict", model_name, str(rows)).stderr
 
 
+def test_predict_warns_of_a_mistyped_name(service, model_name, data):
+    service.invoke("push", model_name, str(data))
+    result = service.invoke("predict", model_name, "zip=00420", "X=1.5", "--json")
+    assert "nothing is added for 'X':" in result.stderr
+    assert "explanation" not in json.loads(result.stdout)
+    assert not service.invoke("predict", model_name, "zip=00420", "x=1.5").stderr
+
+
 def test_predictions_stay_text_in_a_spreadsheet(service, model_name, tmp_path):
     (path := tmp_path / "data.csv").write_text("x,label\n" + "1,=A1\n2,@B\n3,+C\n" * 9)
     service.invoke("push", model_name, str(path))

@@ -71,7 +71,10 @@ def predict(
         if features is None:
             _predict_file(predictor, inputs[0], reader, as_json)
         else:
-            _show_one(predictor.one(features, explain=explain), as_json)
+            answer = predictor.one(features, explain=True)  # which tells of a mistyped name
+            _show_one(answer if explain else dataclasses.replace(answer, explanation=None), as_json)
+            if answer.explanation and (unseen := answer.explanation.unseen):
+                say(f"Warning: nothing is added for {listed(unseen)}: the name or value is new to the model.")
 
 
 def _live(name: str, id: str | None, url: str, token: str | None, stack: ExitStack) -> _Predictor:
@@ -141,8 +144,6 @@ def _show_one(prediction: "Prediction", as_json: bool) -> None:
         print()
         strongest = sorted(why.contributions.items(), key=lambda pair: -abs(pair[1]))
         show_table(["feature", "contribution"], [("(bias)", why.bias), *strongest])
-        if why.unseen:
-            say(f"The model has never seen {listed(why.unseen)}.")
 
 
 _ANSWER = ("prediction", "score", "probability")
