@@ -90,7 +90,8 @@ def client(service, model_name):
 
 def test_the_readme_in_a_shell(run, client, model_name):
     assert "probability" in run("../README.md", "sh")
-    assert client.status(model_name).learned == 4
+    assert client.status(model_name).learned == 200
+    assert client.predict(model_name, {"price": 3.0, "city": "Lyon"}).probability > 0.8
 
 
 def test_the_readme_in_python(run, client):

@@ -13,7 +13,14 @@ from streamfit_client.limits import (
     MAX_SAMPLE_VALUES,
     MAX_STRING_BYTES,
 )
-from streamfit_client.samples import ENCODING_ERRORS, decoded, encode_json, pack, unencodable
+from streamfit_client.samples import (
+    ENCODING_ERRORS,
+    decoded,
+    encode_json,
+    pack,
+    require_features,
+    unencodable,
+)
 from streamfit_client.spec import ModelSpec
 
 _REMEMBERED_LABELS = 10_000
@@ -31,7 +38,7 @@ class Checker:
         if type(features) is not dict:
             _check_features(features)
         self._check_label(label)
-        sample = {"features": features, "label": label}
+        sample = {"features": require_features(features), "label": label}
         if weight is not None:
             sample["weight"] = sample_weight(decoded(weight))
         try:

@@ -8,7 +8,7 @@ from streamfit_client.errors import InvalidSampleError, StreamfitError
 from streamfit_client.exchange import Flow, Request, check, read_json
 from streamfit_client.results import Prediction, Predictions, Receipt, Refusal
 from streamfit_client.routes import CONTENT_TYPES, Routes, parse, path, waiting
-from streamfit_client.samples import Features, encode, encode_json
+from streamfit_client.samples import Features, encode, encode_json, require_features
 from streamfit_client.session import route
 
 _PREDICT_RETRY_SECONDS = 1.0  # Someone is waiting for a prediction: a late one is worth little.
@@ -90,7 +90,7 @@ class SampleRoutes(Routes):
         wait: bool = False,
     ) -> Flow[Prediction]:
         """Predict one sample. With an `id`, the prediction waits for its `label`."""
-        body = encode({"features": features} | ({} if id is None else {"id": id}))
+        body = encode({"features": require_features(features)} | ({} if id is None else {"id": id}))
         request = self._question(name, "msgpack", body, records=id is not None, explain=explain or None)
         response = yield from self._send(waiting(request, wait), InvalidSampleError, _PREDICT_RETRY_SECONDS)
         return parse(Prediction, read_json(response))

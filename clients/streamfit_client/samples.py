@@ -58,6 +58,20 @@ def encode(sample: object) -> bytes:
         raise unencodable(sample, error) from None
 
 
+def require_features(features: Features) -> Features:
+    """A whole sample, or many, would pass for nested features that no model knows."""
+    if isinstance(features, dict):
+        if (
+            "features" in features
+            and features.keys() <= SAMPLE_KEYS
+            and isinstance(features["features"], dict)
+        ):
+            raise InvalidSampleError('this is a whole sample: pass what is under its "features"')
+    elif isinstance(features, list) and features and isinstance(features[0], dict):
+        raise InvalidSampleError("this is a list of samples: use predict_many or send_many")
+    return features
+
+
 def decoded(value: object) -> Any:
     """`value` in plain Python, as the worker will see it."""
     return msgspec.msgpack.decode(encode(value))

@@ -33,6 +33,14 @@ def test_a_new_model_answers_one_half(replica):
     assert (answer.probability, answer.version, answer.stale_seconds) == (0.5, 0, None)
 
 
+@pytest.mark.parametrize("mistake", [{"features": {"a": 1}, "label": 1}, [{"a": 1}, {"a": 2}]])
+def test_a_whole_sample_or_many_are_not_taken_for_features(replica, redis_url, mistake):
+    with pytest.raises(InvalidSampleError, match="sample"):
+        replica.predict(mistake)
+    with Producer(redis_url, replica.name) as producer, pytest.raises(InvalidSampleError, match="sample"):
+        producer.send(mistake, 1)
+
+
 def test_it_follows_by_deltas_alone_through_new_bases(worker, replica, redis, monkeypatch):
     monkeypatch.delattr(follower, "read_checkpoint")
     bases = set()

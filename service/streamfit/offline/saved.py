@@ -9,7 +9,7 @@ from streamfit.model import Model
 from streamfit_client import batches
 from streamfit_client.errors import StoredFormatError
 from streamfit_client.results import Explanation, Prediction, Predictions
-from streamfit_client.samples import Features
+from streamfit_client.samples import Features, require_features
 from streamfit_client.spec import OFFLINE_OPTIMIZERS
 
 
@@ -20,6 +20,7 @@ class LocalModel:
         self.model = model
 
     def predict(self, features: Features, *, explain: bool = False) -> Prediction:
+        require_features(features)
         why = Explanation(**self.model.explain(features)) if explain else None
         return Prediction(**self.model.predict_one(features), version=self.model.learned, explanation=why)
 

@@ -14,7 +14,7 @@ from streamfit.store.catalog import Catalog
 from streamfit_client import batches
 from streamfit_client.errors import StreamfitError
 from streamfit_client.results import Explanation, Prediction, Predictions
-from streamfit_client.samples import Features
+from streamfit_client.samples import Features, require_features
 
 
 class Replica:
@@ -52,7 +52,7 @@ class Replica:
             follower = self._follow()
         with follower.lock:
             model = follower.ledger.model
-            answer = model.predict_one(features)
+            answer = model.predict_one(require_features(features))
             result = Prediction(
                 answer["prediction"],
                 answer["score"],
