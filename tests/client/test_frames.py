@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from streamfit_client import InvalidSampleError, Producer
 from streamfit_client.batches import payloads, to_samples
+from streamfit_client.tables import ENTRY_BYTES
 from streamfit_client.testing import fake_model, sent_samples
 
 COLUMNS = {
@@ -215,7 +216,7 @@ def test_an_entry_carries_only_its_own_rows(make):
     values = pa.concat_tables(pa.ipc.open_stream(entry).read_all() for entry in entries).flatten()[0]
     assert values.to_pylist() == pa.table(frame)["a"].to_pylist()
     assert sum(map(len, entries)) < 1.05 * values.nbytes
-    assert max(map(len, entries)) <= 3 << 20
+    assert max(map(len, entries)) <= 2 * ENTRY_BYTES
 
 
 def test_wide_frames_spend_little_on_their_schema():

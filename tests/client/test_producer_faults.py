@@ -107,7 +107,7 @@ def test_a_full_redis_makes_the_producer_wait_and_keeps_the_order(start_redis):
     redis = (server := start_redis(maxmemory="8mb", appendonly="no")).client()
     fake_model(redis, "clicks")
     producer = Producer(server.url, "clicks")
-    producer.send_many(np.zeros((100_000, 32), np.float32), np.zeros(100_000, int))
+    producer.send_many(np.zeros((250_000, 32), np.float32), np.zeros(250_000, int))
     with pytest.raises(BacklogFullError, match="out of memory"):
         producer.flush(timeout=0.5)
     sequence = []
@@ -125,7 +125,7 @@ def test_a_full_redis_makes_the_producer_wait_and_keeps_the_order(start_redis):
 def test_a_failed_send_many_says_how_many_rows_were_taken(clicks, redis):
     producer = Producer(clicks, "clicks", timeout=0.3, max_backlog_entries=1, buffer_bytes=1)
     with pytest.raises(BacklogFullError, match="rows of this call were taken") as failure:
-        producer.send_many(np.zeros((50_000, 32), np.float32), np.zeros(50_000, int))
+        producer.send_many(np.zeros((150_000, 32), np.float32), np.zeros(150_000, int))
     held = producer.discard()
     assert 0 < held < failure.value.rows_taken == held + len(sent_samples(redis, "clicks"))
 

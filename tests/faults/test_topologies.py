@@ -59,7 +59,8 @@ def test_a_failover_to_a_lagging_replica_leaves_the_model_of_the_surviving_strea
             wait_until(lambda: replica.predict({}).version == 150)
             primary.kill()
             producer.send_many(samples(7, seed=2))
-            wait_until(lambda: standby.client().info()["role"] == "master")
+            # Sentinel drops the clients of the server that it promotes.
+            wait_until(lambda: standby.client().info()["role"] == "master", ignoring=ConnectionError)
             successor = start_redis()
             standby.client().config_set("repl-diskless-sync-delay", 0)
             successor.client().replicaof("127.0.0.1", standby.port)
