@@ -119,8 +119,11 @@ class Producer:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        self.close(min(self._timeout, _BRIEF_SECONDS) if failure else None)
+    def __exit__(self, _kind: object, failure: BaseException | None, _traceback: object) -> None:
+        try:
+            self.close(None if failure is None else min(self._timeout, _BRIEF_SECONDS))
+        except StreamfitError as error:
+            raise error from failure or error.__cause__  # The block's own error must stay in the traceback.
 
     def _payloads(self, data: Any, labels: Any, weights: Any) -> Iterable[batches.Payload]:
         """Whatever can be read twice is checked whole first, so that a bad label sends nothing."""
@@ -192,8 +195,8 @@ class AsyncProducer:
         await self._open()
         return self
 
-    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        await asyncio.to_thread((await self._open()).__exit__, failure)
+    async def __aexit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
+        await asyncio.to_thread((await self._open()).__exit__, kind, failure, traceback)
 
     async def _open(self) -> Producer:
         async with self._creating:

@@ -130,6 +130,16 @@ def test_a_failed_send_many_says_how_many_rows_were_taken(clicks, redis):
     assert 0 < held < failure.value.rows_taken == held + len(sent_samples(redis, "clicks"))
 
 
+def test_an_error_in_the_block_is_not_hidden_by_a_failed_flush(clicks, redis):
+    producer = Producer(clicks, "clicks", timeout=0.2, max_backlog_entries=1)
+    redis.xadd(STREAM, {"json": "[]"})
+    with pytest.raises(BacklogFullError) as failure, producer:
+        producer.send({"n": 0}, 1)
+        raise KeyError("the caller's own")
+    assert isinstance(failure.value.__cause__, KeyError)
+    assert producer.discard() == 1
+
+
 def test_an_async_producer_that_waits_leaves_the_loop_free(clicks, redis):
     async def main():
         async with AsyncProducer(clicks, "clicks", max_backlog_entries=1, buffer_bytes=1) as producer:
