@@ -34,6 +34,11 @@ def check_column(column: Any, read: Callable[[Any], object], *, is_range: bool) 
                 raise InvalidSampleError(f"row {row}: {error}") from None
 
 
+def as_array(column: pa.ChunkedArray) -> pa.Array:
+    """`combine_chunks` would copy even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def _is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 

@@ -12,6 +12,7 @@ from streamfit.features.arrow_reader import COLUMN, name_key
 from streamfit.features.cells import Type
 from streamfit.features.samples import is_nested
 from streamfit_client.limits import MAX_FEATURE_NAME_BYTES, MAX_SAMPLE_VALUES
+from streamfit_client.tables import as_array
 
 _LONGEST_PARENT = MAX_FEATURE_NAME_BYTES - 21  # leaves room for a dot and any index
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -37,12 +38,12 @@ class Columns:
         self._kept: list[Any] = []
         self._count = 0
         if is_nested(table):
-            features = _whole(table["features"])
+            features = as_array(table["features"])
             if features.null_count or not set(table.column_names) <= {"features", "label", "weight", "id"}:
                 raise IrregularTableError
             parts = list(self._describe(None, features))
         else:
-            named = zip(table.column_names, map(_whole, table.columns), strict=True)
+            named = zip(table.column_names, map(as_array, table.columns), strict=True)
             parts = [part for name, array in named if name != "label" for part in self._describe(name, array)]
         self.layout = np.frombuffer(bytearray().join(parts), COLUMN)
 
@@ -109,10 +110,6 @@ class Columns:
     def _address(self, array: np.ndarray) -> int:
         self._kept.append(array)
         return array.ctypes.data
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _is_numeric(kind: pa.DataType) -> bool:

@@ -18,6 +18,7 @@ from streamfit.files.layout import JUDGED_LINES, Layout, TooFewLinesError, find_
 from streamfit.files.options import Reading
 from streamfit.files.records import Records
 from streamfit.files.source import Block, lines_of
+from streamfit_client.tables import as_array
 
 _JUDGED_BYTES = 128 << 10
 _TOTALS = {"total", "totals", "grand total", "sum"}
@@ -134,9 +135,7 @@ def _parse(data: bytes, delimiter: str, width: int) -> list[pa.Array]:
             strings_can_be_null=True,
         ),
     )
-    return [
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
-    ]
+    return [as_array(column) for column in table.columns]
 
 
 def _tidied(cells: Cells | None) -> Iterator[Cells]:

@@ -16,6 +16,7 @@ from streamfit_client.errors import InvalidSampleError
 from streamfit_client.labels import Label, class_key, sample_weight
 from streamfit_client.limits import MAX_CLASSES, MAX_LABEL_MAGNITUDE, MAX_SAMPLE_WEIGHT
 from streamfit_client.spec import ModelSpec
+from streamfit_client.tables import as_array
 
 NEW_CLASS = -1
 
@@ -121,8 +122,7 @@ class Batch:
             return None if values.count(None) == len(values) else values
         if name not in self._samples.column_names or (name == "weight" and not is_nested(self._samples)):
             return None
-        column = self._samples[name]
-        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        return as_array(self._samples[name])
 
     def _convert(self, values: Any, read: Callable[[Any], Any], bounds: tuple[float, float] | None) -> Any:
         """`read` of each value. An Arrow column needs it once per distinct value, or never if in bounds."""

@@ -263,7 +263,7 @@ class Model:
 
     def _record(self, monitor: Monitor, predictions: Predictions, batch: Batch, targets: np.ndarray) -> None:
         count = len(self.classes)
-        if self.spec.task == "multiclass":  # a class that the model never learned counts as always missed
+        if self.spec.task == "multiclass":
             unknown = targets[LABEL] == NEW_CLASS
             for index in np.flatnonzero(unknown & batch.wanted).tolist():
                 batch.reject(index, f"the model has not learned the class {batch.label(index)!r}")
