@@ -24,6 +24,11 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numba", "numpy", "pyarrow", "pydantic", "redis", "httpx", "fastapi", "rich"}
 
 
+def test_a_command_with_a_module_of_its_own_loads_no_other():
+    code = "from streamfit.cli import load_app; print(len(load_app('serve').registered_commands))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n"
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_is_listed_and_explained(name):
     command = COMMANDS[name]

@@ -1,15 +1,17 @@
 """The `streamfit` command. Each module here adds its commands with `app.command`.
 
-All of them are imported at every start, so each imports heavy libraries inside its commands.
+`--help` imports them all, so each imports heavy libraries inside its commands.
 """
 
 import importlib
+import os
 import pkgutil
 import sys
 
 import typer
 
 from streamfit.cli.app import app
+from streamfit.cli.common import loading
 
 
 class _WithoutPandas:
@@ -20,12 +22,17 @@ class _WithoutPandas:
             raise ModuleNotFoundError("the command line does not load pandas", name=name)
 
 
-def load_app() -> typer.Typer:
-    for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")
+def load_app(command: str = "") -> typer.Typer:
+    """With every command, unless `command` has a module of its own name, which is then enough."""
+    modules = [module.name for module in pkgutil.iter_modules(__path__)]
+    for module in [command] if command in modules else modules:
+        importlib.import_module(f"{__name__}.{module}")
     return app
 
 
 def main() -> None:
     sys.meta_path.insert(0, _WithoutPandas())
-    load_app()(prog_name="streamfit")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a spinning thread for each core
+    with loading():
+        load_app(*sys.argv[1:2])
+    app(prog_name="streamfit")

@@ -1,10 +1,12 @@
 """What commands share: options, exit codes, and output that is safe for a terminal."""
 
+import contextlib
 import enum
+import gc
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -40,6 +42,17 @@ class ExitCode(enum.IntEnum):
     FAILED = 1
     USAGE = 2
     SOME_REJECTED = 3
+
+
+@contextlib.contextmanager
+def loading() -> Iterator[None]:
+    """For heavy imports. What they create lives for good, so the garbage collector need never look at it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def safe(value: object) -> str:

@@ -14,8 +14,8 @@ import typer
 from streamfit import settings
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import Token, say, show
+from streamfit.cli.lifecycle import Port
 from streamfit.cli.supervisor import Supervisor
-from streamfit.cli.up import Port
 
 if TYPE_CHECKING:
     from streamfit_client.status import ModelStatus

@@ -1,20 +1,39 @@
-"""How a long-running command starts and stops: logging, signals, compiling, and word to its supervisor."""
+"""How a long-running command starts and stops: options, logging, signals, checks and compiling."""
 
 import contextlib
+import errno
 import fcntl
-import gc
 import logging
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Annotated, Any
 
-from streamfit.cli.common import safe
+import typer
+
+from streamfit import settings
+from streamfit.cli.common import ExitCode, fail, safe
+from streamfit_client.errors import StreamfitError
 
 log = logging.getLogger(__name__)
 
 GO = READY = b"."
+PORT_RELEASE_SECONDS = 2  # for the server of a killed `up` to notice and leave
+
+Host = Annotated[
+    str, typer.Option("--host", metavar="HOST", help="Where to listen. Beyond loopback, a token is required.")
+]
+Port = Annotated[int, typer.Option("--port", min=1, max=65535, metavar="N", help="The HTTP port.")]
+Processes = Annotated[int, typer.Option(min=1, max=256, metavar="N", help="How many processes answer HTTP.")]
+ReadToken = Annotated[
+    str | None,
+    typer.Option(
+        envvar=settings.READ_TOKEN_VARIABLE, metavar="TOKEN", help="A second token, which can change nothing."
+    ),
+]
+SupervisorLink = Annotated[int | None, typer.Option("--supervisor", hidden=True)]
 
 
 class _OneLine(logging.Formatter):
@@ -39,17 +58,6 @@ def on_stop_signals(handler: Callable[..., Any]) -> None:
 def set_on_stop_signals(event: threading.Event) -> None:
     # From a thread, since the interrupted code may hold the event's lock.
     on_stop_signals(lambda *_: threading.Thread(target=event.set).start())
-
-
-@contextlib.contextmanager
-def loading() -> Iterator[None]:
-    """For the imports of a worker or a server."""
-    gc.disable()  # what imports create lives for good
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def load_kernels() -> None:
@@ -83,3 +91,35 @@ def wait_for_go(descriptor: int | None, ready_message: str) -> Callable[[], None
     supervisor = socket.socket(fileno=descriptor)
     supervisor.recv(len(GO))
     return lambda: supervisor.sendall(READY)
+
+
+def given_redis(redis_url: str | None) -> str:
+    return redis_url or fail(f"pass --redis URL, or set {settings.REDIS_URL_VARIABLE}", ExitCode.USAGE)
+
+
+def http_url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def require_free_port(host: str, port: int) -> None:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    deadline = time.monotonic() + PORT_RELEASE_SECONDS
+    while True:
+        try:
+            with socket.socket(family) as probe:
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                probe.bind((host, port))
+                return
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise StreamfitError(f"can't listen on {host}, port {port}: {error.strerror}") from None
+            if time.monotonic() > deadline:
+                raise StreamfitError(f"port {port} is in use on {host}; pass another --port") from None
+            time.sleep(0.1)
+
+
+def require_redis(url: str) -> None:
+    from streamfit.store.catalog import Catalog
+
+    with contextlib.closing(Catalog(url)) as catalog:
+        catalog.check()

@@ -1,7 +1,6 @@
 """Redis, a worker and a server as child processes, each started again if it dies."""
 
 import contextlib
-import errno
 import logging
 import os
 import select
@@ -18,7 +17,16 @@ import typer
 
 from streamfit import settings
 from streamfit.cli.common import ExitCode
-from streamfit.cli.lifecycle import GO, READY, on_stop_signals, set_on_stop_signals, start_logging
+from streamfit.cli.lifecycle import (
+    GO,
+    READY,
+    http_url,
+    on_stop_signals,
+    require_free_port,
+    require_redis,
+    set_on_stop_signals,
+    start_logging,
+)
 from streamfit.processes import Child
 from streamfit.store.embedded import EmbeddedRedis
 from streamfit_client.errors import StreamfitError
@@ -26,7 +34,6 @@ from streamfit_client.errors import StreamfitError
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.1
-PORT_RELEASE_SECONDS = 2  # for the server of a killed `up` to notice and leave
 LONGEST_RESTART_PAUSE = 30.0
 
 
@@ -37,7 +44,7 @@ class Role:
         self.name = arguments[0]
         self.child: Child | None = None
         self._command = [sys.executable, "-P", "-m", "streamfit", *arguments]
-        self._environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, **variables}
+        self._environment = {**os.environ, **variables}
 
     def start(self) -> None:
         self.close()
@@ -167,31 +174,3 @@ class Supervisor:
         while waiting:
             for link in select.select(list(waiting), [], [])[0]:
                 waiting.pop(link).expect_ready()
-
-
-def http_url(host: str, port: int) -> str:
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-def require_free_port(host: str, port: int) -> None:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    deadline = time.monotonic() + PORT_RELEASE_SECONDS
-    while True:
-        try:
-            with socket.socket(family) as probe:
-                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                probe.bind((host, port))
-                return
-        except OSError as error:
-            if error.errno != errno.EADDRINUSE:
-                raise StreamfitError(f"can't listen on {host}, port {port}: {error.strerror}") from None
-            if time.monotonic() > deadline:
-                raise StreamfitError(f"port {port} is in use on {host}; pass another --port") from None
-            time.sleep(POLL_SECONDS)
-
-
-def require_redis(url: str) -> None:
-    from streamfit.store.catalog import Catalog
-
-    with contextlib.closing(Catalog(url)) as catalog:
-        catalog.check()

@@ -62,6 +62,21 @@ class _Locator(caching._CacheLocator):  # type: ignore[misc]
 class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_Locator,)
 
+    def reduce(self, result: Any) -> Any:
+        """Callees' environments hold nothing that kernels use, and loading them imports much of numba."""
+        *parts, _callee_environments = super().reduce(result)
+        return *parts, ()
+
+    def rebuild(self, target_context: Any, parts: Any) -> Any:
+        """Bitcode is slow to parse. To run a kernel, numba needs only the name of its entry point from it."""
+        (name, kind, (machine_code, bitcode)), function, *rest = parts
+        entry = f'define void @"{function.llvm_cpython_wrapper_name}"() {{ ret void }}'
+        outline = llvmlite.binding.parse_assembly(entry).as_bitcode()
+        result = super().rebuild(target_context, ((name, kind, (machine_code, outline)), function, *rest))
+        # The whole is read if another kernel that calls this one has to be compiled.
+        result.library._get_module_for_linking = lambda: llvmlite.binding.parse_bitcode(bitcode)
+        return result
+
 
 class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _Storage

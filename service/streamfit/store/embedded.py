@@ -8,6 +8,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import socket
 import stat
 import subprocess
 import time
@@ -116,8 +117,11 @@ class EmbeddedRedis:
         return f"{line.partition(' # ')[2] or line} (see {self._log})"
 
     def answers(self) -> bool:
-        with contextlib.suppress(*_redis_errors()), self._connect() as redis:
-            return bool(redis.ping())
+        """Asked without redis-py, whose import would take a core from the worker and server that start."""
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as link:
+            link.connect(str(self.socket))
+            link.sendall(b"PING\r\n")
+            return link.recv(64).startswith(b"+PONG")
         return False
 
     def close(self) -> None:
@@ -134,7 +138,7 @@ class EmbeddedRedis:
         return self.folder / "redis.log"
 
     def _connect(self) -> "Redis":
-        from redis import Redis  # late, so that the server can be started before this is imported
+        from redis import Redis
 
         return Redis.from_url(self.url)
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
-from streamfit.web import prometheus, schemas
+from streamfit.web import schemas
 from streamfit.web.dashboard import STATIC
 from streamfit.web.inputs import OnServer
 from streamfit.web.replies import Json
@@ -27,6 +27,8 @@ def dashboard() -> FileResponse:
 )
 def get_metrics(call: OnServer) -> Response:
     """Every model's figures for Prometheus. All server processes give the same ones."""
+    from streamfit.web import prometheus  # many servers are never scraped
+
     return Response(prometheus.render(call.backend.statuses.of_all()), media_type=_PROMETHEUS_TEXT)
 
 

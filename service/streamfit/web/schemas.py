@@ -149,6 +149,7 @@ class Queued(BaseModel):
     reason: str
 
 
+_REFERENCE = "#/components/schemas/{model}"
 _MEANINGS = {
     400: "The body can't be read.",
     401: "The token is missing or wrong.",
@@ -165,7 +166,9 @@ _MEANINGS = {
 
 
 def _errors(*statuses: int) -> Replies:
-    return {status: {"model": Error, "description": _MEANINGS[status]} for status in statuses}
+    """By reference: given the model, FastAPI would build a validator for each status of each route."""
+    content = {"application/json": {"schema": {"$ref": _REFERENCE.format(model=Error.__name__)}}}
+    return {status: {"content": content, "description": _MEANINGS[status]} for status in statuses}
 
 
 SERVER_ERRORS = _errors(401, 403, 503)
@@ -184,7 +187,7 @@ _body_components: dict[str, Any] = {}
 
 
 def body(shape: Any, binary_types: tuple[str, ...] = (), is_required: bool = True) -> dict[str, Any]:
-    schema = TypeAdapter(shape).json_schema(ref_template="#/components/schemas/{model}")
+    schema = TypeAdapter(shape).json_schema(ref_template=_REFERENCE)
     _body_components.update(schema.pop("$defs", {}))
     if shape is ModelSpec:
         schema["examples"] = [{"task": "binary"}]

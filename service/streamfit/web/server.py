@@ -1,5 +1,6 @@
 """Runs the application on uvicorn, in one process or several."""
 
+import contextlib
 import functools
 import gc
 import multiprocessing
@@ -40,7 +41,8 @@ def serve(
 ) -> None:
     """Answer until SIGINT or SIGTERM. Call it on the main thread."""
     Access(token, read_token).require_safe_on(host)
-    _check_redis(redis_url)
+    with contextlib.closing(Catalog(redis_url)) as catalog:
+        catalog.check()
     create = functools.partial(create_app, redis_url, token, read_token, replicas)
     config = uvicorn.Config(
         functools.partial(_start_process, create, is_child=processes > 1),
@@ -75,14 +77,6 @@ def _run(config: uvicorn.Config, listener: socket.socket, announce: Callable[[],
     config.load()
     announce()
     server.run([listener])
-
-
-def _check_redis(redis_url: str) -> None:
-    catalog = Catalog(redis_url)
-    try:
-        catalog.check()
-    finally:
-        catalog.close()
 
 
 def _listen(host: str, port: int) -> socket.socket:

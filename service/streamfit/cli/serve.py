@@ -1,0 +1,64 @@
+"""`streamfit serve`: a process that answers HTTP."""
+
+from typing import Annotated
+
+import typer
+
+from streamfit import settings
+from streamfit.cli.app import Section, command
+from streamfit.cli.common import RedisUrl, Token, loading
+from streamfit.cli.lifecycle import (
+    Host,
+    Port,
+    Processes,
+    ReadToken,
+    SupervisorLink,
+    given_redis,
+    http_url,
+    load_kernels,
+    require_free_port,
+    require_redis,
+    start_logging,
+    wait_for_go,
+)
+
+
+@command(Section.SERVICE, "streamfit serve --redis redis://127.0.0.1:6379 --processes 4")
+def serve(
+    redis_url: RedisUrl = None,
+    replicas: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Acknowledge a write only once N Redis replicas have it.")
+    ] = 0,
+    host: Host = settings.DEFAULT_HOST,
+    port: Port = settings.DEFAULT_PORT,
+    processes: Processes = 1,
+    token: Token = None,
+    read_token: ReadToken = None,
+    supervisor: SupervisorLink = None,
+) -> None:
+    """Answer HTTP: the API, the dashboard and the metrics.
+
+    Run as many as you like. Nothing is learned unless a worker runs too.
+    """
+    start_logging("serve")
+    redis_url = given_redis(redis_url)
+    if supervisor is None:
+        require_free_port(host, port)
+        require_redis(redis_url)
+    with loading():
+        from streamfit import web
+        from streamfit.web.access import Access
+
+    Access(token, read_token).require_safe_on(host)  # now, rather than after a minute of compiling
+    load_kernels()
+    announce = wait_for_go(supervisor, f"The server is ready at {http_url(host, port)}")
+    web.serve(
+        redis_url,
+        host=host,
+        port=port,
+        token=token,
+        read_token=read_token,
+        processes=processes,
+        replicas=replicas,
+        on_ready=announce,
+    )

@@ -1,0 +1,65 @@
+"""`streamfit worker`: a process that learns."""
+
+import contextlib
+import threading
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamfit.cli.app import Section, command
+from streamfit.cli.common import RedisUrl, loading
+from streamfit.cli.lifecycle import (
+    SupervisorLink,
+    given_redis,
+    load_kernels,
+    require_redis,
+    set_on_stop_signals,
+    start_logging,
+    wait_for_go,
+)
+from streamfit_client.errors import StreamfitError
+
+HEALTH_SECONDS = 5
+
+
+@command(Section.SERVICE, "streamfit worker --redis redis://127.0.0.1:6379")
+def worker(
+    redis_url: RedisUrl = None,
+    lease_seconds: Annotated[
+        float,
+        typer.Option(min=0.5, max=3600, metavar="S", help="How long a silent worker keeps its models."),
+    ] = 4.0,
+    health_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Touch this file every few seconds, while Redis answers."),
+    ] = None,
+    supervisor: SupervisorLink = None,
+) -> None:
+    """Learn from the models' streams.
+
+    Run as many as you like. Each model is learned by one worker at a time, and another takes over if it dies.
+    """
+    start_logging("worker")
+    redis_url = given_redis(redis_url)
+    if supervisor is None:
+        require_redis(redis_url)
+    with loading():
+        from streamfit.worker import run_worker
+
+    load_kernels()
+    announce = wait_for_go(supervisor, "The worker is ready")
+    set_on_stop_signals(stopping := threading.Event())
+    if health_file:
+        health_file.touch()
+        threading.Thread(target=_report_health, args=(health_file, redis_url), daemon=True).start()
+    run_worker(redis_url, stopping, lease_seconds=lease_seconds, on_ready=announce)
+
+
+def _report_health(file: Path, redis_url: str) -> None:
+    while True:
+        time.sleep(HEALTH_SECONDS)
+        with contextlib.suppress(StreamfitError, OSError):
+            require_redis(redis_url)
+            file.touch()
