@@ -11,6 +11,7 @@ from streamfit.store import blobs
 from streamfit.store.catalog import Catalog
 from streamfit.store.errors import ModelExistsError, NotLearnedError
 from streamfit.store.keys import WORKERS, StoreKeys
+from streamfit.worker.committer import Committer
 from streamfit_client.errors import BacklogFullError, StoredFormatError
 from streamfit_client.stream import StreamWriter
 from tests.store.support import add, control, drained, samples, stored, undisturbed, working
@@ -20,12 +21,14 @@ KEYS = StoreKeys("m")
 
 
 @pytest.fixture
-def trained(catalog, pool, redis, redis_url):
+def trained(catalog, pool, redis, redis_url, monkeypatch):
     """The bytes of a model that has a base, a later delta and the snapshot "good". No worker runs."""
     catalog.create("m", {})
     with working(redis_url):
-        add(redis, "m", samples(100), producer=b"p", seq=b"0")
-        pool.wait("m")
+        with monkeypatch.context() as patch:
+            patch.setattr(Committer, "_is_log_long_with", lambda *_: True)
+            add(redis, "m", samples(100), producer=b"p", seq=b"0")
+            pool.wait("m")
         catalog.control("m", control("snapshot", snapshot="good"))
         return pool.wait("m").ledger.model.to_bytes()
 

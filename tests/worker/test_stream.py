@@ -92,7 +92,7 @@ def test_a_prediction_with_no_label_gets_its_default_in_a_silent_stream(worker, 
     assert redis.xinfo_stream(KEYS.samples)["entries-added"] <= 4
 
 
-def test_a_commit_costs_what_changed_and_the_log_stays_short(worker, catalog, pool, redis):
+def test_a_commit_costs_what_changed(worker, catalog, pool, redis):
     catalog.create("m", {})
     add(redis, "m", samples(30_000, categories=10**9))
     size = len(pool.wait("m").ledger.model.to_bytes())
@@ -100,7 +100,22 @@ def test_a_commit_costs_what_changed_and_the_log_stays_short(worker, catalog, po
     pool.wait("m")
     [(_, delta)] = redis.xrevrange(KEYS.log, count=1)
     assert 0 < len(delta[b"data"]) < size / 50
-    wait_until(lambda: redis.xlen(KEYS.log) <= 2)
+
+
+def test_a_base_comes_only_once_it_saves_reading_and_then_the_log_is_cut(catalog, redis, redis_url):
+    catalog.create("m", {})
+    batch, base_kinds = samples(10_000, categories=10**9), []
+    while b"ledger" not in base_kinds and len(base_kinds) < 8:
+        with working(redis_url):
+            add(redis, "m", batch)
+            drained(redis, "m")
+        base_kinds.append(redis.hget(KEYS.meta, "base_kind"))
+    assert (base_kinds[:2], base_kinds[-1]) == ([b"spec"] * 2, b"ledger")
+    with working(redis_url):
+        for _ in base_kinds * 2:
+            add(redis, "m", batch)
+            drained(redis, "m")
+        wait_until(lambda: redis.xlen(KEYS.log) <= len(base_kinds))
 
 
 def test_a_broken_model_stops_alone_and_comes_back(worker, catalog, redis, monkeypatch):

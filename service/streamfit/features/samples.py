@@ -36,12 +36,30 @@ class BadRow(Row, kw_only=True):
         return self.reason
 
 
+_Whole = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+_Plain = bool | _Whole | float | str | None
+_Value = _Plain | list[_Plain]
+
+
+class _UsualJson(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """A shallow sample in strict JSON, which msgspec reads faster than, but just as, the general parser."""
+
+    features: dict[str, _Value | dict[str, _Value | dict[str, _Value]]] | list[_Plain]
+    label: _Plain = None
+    weight: _Plain = None
+    id: _Plain = None
+
+    def row(self) -> Row:
+        return Row(msgspec.Raw(pack(self.features)), self.label, self.weight, self.id)
+
+
 Samples: TypeAlias = list[Row] | pa.Table
 
 _Limited = msgspec.Meta(max_length=MAX_ENTRY_SAMPLES)
 _decode_row = msgspec.msgpack.Decoder(Row).decode
 _decode_rows = msgspec.msgpack.Decoder(Annotated[list[Row], _Limited] | Row).decode
 _decode_items = msgspec.msgpack.Decoder(Annotated[list[msgspec.Raw], _Limited]).decode
+_decode_usual = msgspec.json.Decoder(Annotated[list[_UsualJson], _Limited] | _UsualJson).decode
 NO_FEATURES = msgspec.Raw(b"\x80")
 _UNCONVERTIBLE = (*ENCODING_ERRORS, KeyError, ValueError, pa.ArrowException)
 _MAX_JSON_CONTAINERS = 4 * MAX_ENTRY_SAMPLES
@@ -108,6 +126,14 @@ def _read_json(payload: bytes) -> list[Row]:
         and payload.count(b"{") + payload.count(b"[") > _MAX_JSON_CONTAINERS
     ):
         raise InvalidSampleError(f"the entry has more than {_MAX_JSON_CONTAINERS:,} lists and maps")
+    try:
+        usual = _decode_usual(payload)
+    except ValueError:
+        return _read_any_json(payload)
+    return [each.row() for each in usual] if isinstance(usual, list) else [usual.row()]
+
+
+def _read_any_json(payload: bytes) -> list[Row]:
     try:
         document = pydantic_core.from_json(payload.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
     except ValueError as error:

@@ -63,9 +63,11 @@ class Ledger:
 
     def consume(self, entries: Sequence[Entry], snapshots: SnapshotFiles) -> None:
         """Bad input is set aside, and never raises."""
-        next_event = self._next_event()
+        if not entries:
+            return
+        next_event, end = self._next_event(), entry_time(entries[-1][0])
         for entry_id, fields in entries:
-            if entry_time(entry_id) >= next_event:
+            if end >= next_event and entry_time(entry_id) >= next_event:
                 self._pass_time(entry_id, snapshots)
                 next_event = self._next_event()
             try:
@@ -76,7 +78,7 @@ class Ledger:
                 self.set_aside.add_entry(self._count_rejected(), entry_id, fields, str(error))
         self._learn_run()
         self.consumed += len(entries)
-        self.position = entries[-1][0] if entries else self.position
+        self.position = entries[-1][0]
 
     def due_at(self) -> int | None:
         """When a tick must be appended, if no other entry comes. Rounded up, so that ticks are few."""

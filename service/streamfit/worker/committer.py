@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 
 from streamfit.codec import pack
 from streamfit.ledger import Ledger
@@ -18,10 +19,11 @@ Background = Callable[[Callable[[], None]], Future[None]]
 _LEARNING_PER_COMMIT = 9  # under a backlog, commits take a tenth of the time
 _SHORTEST_GAP, _LONGEST_GAP = 0.05, 2.0
 _TRICKLE_BYTES = 64 << 10
-_LONGEST_LINGER = 0.02
+_SHORTEST_LINGER, _LONGEST_LINGER = 0.001, 0.02
 _TIDY_AFTER_SECONDS = 2.5
 
-# A new base is due once replaying the log would cost about twice as much as loading the base.
+# A new base is due once replaying the log would cost about twice as much as loading that base. A model
+# is at least about as large as its last base, and as any one delta.
 _LOG_PER_BASE = 2
 _SMALLEST_LOG_BYTES = 128 << 10
 _BASE_BYTES_PER_DELTA = 8 << 10
@@ -35,19 +37,19 @@ class Committer:
         self._lease, self._ledger, self._background = lease, ledger, background
         self._head = checkpoint.place.head
         self._spec, self._rollbacks = ledger.model.spec, ledger.rollbacks
-        self._base_bytes = len(checkpoint.base)
+        self._model_bytes = max(map(len, [checkpoint.base, *checkpoint.deltas]))
         self._log_bytes, self._log_deltas = sum(map(len, checkpoint.deltas)), len(checkpoint.deltas)
         self._entries = self._bytes = 0  # consumed since the last commit
         self._is_awaited = False  # Nobody waits to see predictions that were merely recorded.
         self._snapshots: dict[str, bytes | None] = {}
         self._writing: Future[None] | None = None
         self._cost = 0.0
-        self._first_at = self._latest_at = 0.0
+        self._first_at = self._latest_at = self._read_at = 0.0
         self._tidy_at = math.inf
         self.has_committed = False
 
     def note(self, page: Page) -> None:
-        self._latest_at = time.monotonic()
+        self._latest_at, self._read_at = time.monotonic(), page.read_at
         self._first_at = self._first_at if self._entries else self._latest_at
         self._entries += len(page.entries)
         self._bytes += page.size
@@ -94,26 +96,21 @@ class Committer:
         gap = min(max(_LEARNING_PER_COMMIT * self._cost, _SHORTEST_GAP), _LONGEST_GAP)
         if not (is_caught_up and self._is_awaited):
             return self._first_at + gap
+        if self._bytes <= _TRICKLE_BYTES:
+            return self._latest_at
         # A bulk producer's next entry is about to come, and a commit for each would slow it down.
-        linger = min(2 * self._cost, _LONGEST_LINGER) if self._bytes > _TRICKLE_BYTES else 0.0
-        return min(self._first_at + gap, self._latest_at + linger)
+        quiet_at = self._read_at + min(2 * self._cost, _LONGEST_LINGER)
+        return min(self._first_at + gap, max(quiet_at, self._latest_at + _SHORTEST_LINGER))
 
     def _commit(self, may_block: bool) -> None:
         started = time.monotonic()
         commit = self._take_changes()
-        self._log_bytes += len(commit.delta)
-        self._log_deltas += 1
-        if (
-            may_block
-            and len(commit.delta) <= INLINE_BYTES
-            and not commit.snapshots
-            and not self._needs_base()
-        ):
-            self._write(commit, None, time.monotonic() - started)
-            return
-        base = self._take_base() if self._needs_base() else None
-        packing = time.monotonic() - started
-        self._writing = self._background(lambda: self._write(commit, base, packing))
+        base = self._take_base() if self._is_log_long_with(commit.delta) else None
+        write = partial(self._write, commit, base, time.monotonic() - started)
+        if may_block and len(commit.delta) <= INLINE_BYTES and not commit.snapshots and not base:
+            write()
+        else:
+            self._writing = self._background(write)
 
     def _take_changes(self) -> Commit:
         ledger, spec = self._ledger, self._ledger.model.spec
@@ -131,14 +128,17 @@ class Committer:
         self._entries, self._bytes, self._is_awaited = 0, 0, False
         return commit
 
-    def _needs_base(self) -> bool:
-        most_bytes = max(_LOG_PER_BASE * self._base_bytes, _SMALLEST_LOG_BYTES)
-        most_deltas = max(self._base_bytes // _BASE_BYTES_PER_DELTA, _FEWEST_DELTAS)
-        return self._log_bytes > most_bytes or self._log_deltas > most_deltas or not self._base_bytes
+    def _is_log_long_with(self, delta: bytes) -> bool:
+        self._log_bytes += len(delta)
+        self._log_deltas += 1
+        self._model_bytes = max(self._model_bytes, len(delta))
+        most_bytes = max(_LOG_PER_BASE * self._model_bytes, _SMALLEST_LOG_BYTES)
+        most_deltas = max(self._model_bytes // _BASE_BYTES_PER_DELTA, _FEWEST_DELTAS)
+        return self._log_bytes > most_bytes or self._log_deltas > most_deltas
 
     def _take_base(self) -> bytes:
         base = pack(self._ledger.state())
-        self._base_bytes, self._log_bytes, self._log_deltas = len(base), 0, 0
+        self._model_bytes, self._log_bytes, self._log_deltas = len(base), 0, 0
         return base
 
     def _write(self, commit: Commit, base: bytes | None, packing: float) -> None:

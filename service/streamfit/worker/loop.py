@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import logging
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -28,6 +29,7 @@ LEASE_SECONDS = 4.0
 _SHORTEST_LEASE_SECONDS = 0.1
 _STOP_CHECK_SECONDS = 0.1
 _MOST_READING_AHEAD = 3
+_SWITCH_SECONDS = 0.0002  # the threads that read and commit need the GIL back after each socket call
 
 
 def run_worker(
@@ -40,6 +42,7 @@ def run_worker(
     """Work until `stop` is set. Redis must answer at the start; later the worker waits for it."""
     if not _SHORTEST_LEASE_SECONDS <= lease_seconds < math.inf:
         raise InvalidSettingError(f"a lease must last {_SHORTEST_LEASE_SECONDS} seconds or more")
+    sys.setswitchinterval(_SWITCH_SECONDS)
     with contextlib.closing(Catalog(redis_url)) as catalog, explained():
         catalog.check()
         warm_up()
