@@ -10,7 +10,12 @@ from pyarrow import parquet
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
-from streamfit.files.options import FileError
+from streamfit.files.chunks import samples_of
+from streamfit.files.dataset import Dataset
+from streamfit.files.options import FileError, Reading, ReadOptions
+from streamfit.files.reader import read_chunks
+from streamfit.files.source import BLOCK_BYTES, Source
+from streamfit_client.batches import payloads
 
 ROWS = [{"price": n + 0.5, "city": f"ü{n % 3}]", "label": n % 2} for n in range(60)]
 SAMPLES = [{"features": {"price": row["price"], "city": row["city"]}, "label": row["label"]} for row in ROWS]
@@ -139,3 +144,16 @@ def test_a_stray_key_beside_the_features_does_not_rename_them(read):
     assert (result.column("x"), len(result.bad)) == ([1], 1)
     assert "'wieght' stands beside `features`" in str(result.bad[0])
     assert read(text, name="data.jsonl", spec={"ignore": ["wieght"]}).column("x") == [1, 2]
+
+
+def test_vowpal_wabbit_rows_travel_as_msgpack_which_kernels_read(tmp_path):
+    (tmp_path / "data.vw").write_text("1 |a b:2\n-1 |a c\n")
+    (chunk,) = Dataset(tmp_path / "data.vw")
+    assert [payload.form for payload in payloads(samples_of(chunk))] == ["msgpack"]
+
+
+def test_parquet_batches_of_long_rows_stay_small(tmp_path):
+    texts = [f"{row:04}" * 10_000 for row in range(1_500)]
+    parquet.write_table(pa.table({"text": texts, "label": [0, 1] * 750}), tmp_path / "data")
+    chunk = next(read_chunks(Source(tmp_path / "data"), Reading(ReadOptions())))
+    assert chunk.get_total_buffer_size() < 5 * BLOCK_BYTES

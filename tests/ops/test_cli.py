@@ -24,6 +24,12 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numba", "numpy", "pyarrow", "pydantic", "redis", "httpx", "fastapi", "rich"}
 
 
+def test_a_command_does_not_load_the_command_line_of_httpx(service):
+    done = run_cli("list", "--json", "--url", service.url, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert imported & {"httpx", "rich"} == {"httpx"}
+
+
 def test_a_command_with_a_module_of_its_own_loads_no_other():
     code = "from streamfit.cli import load_app; print(len(load_app('serve').registered_commands))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n"

@@ -13,13 +13,14 @@ import typer
 from streamfit.cli.app import app
 from streamfit.cli.common import loading
 
+# pyarrow would import pandas just to ask whether a list is a Series, and httpx its own command line.
+_UNWANTED = ("pandas", "httpx._main")
 
-class _WithoutPandas:
-    """Where pandas is installed, pyarrow would import it just to ask whether a list is a Series."""
 
+class _RefuseUnwanted:
     def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("the command line does not load pandas", name=name)
+        if name in _UNWANTED:
+            raise ModuleNotFoundError(f"the command line does not load {name}", name=name)
 
 
 def load_app(command: str = "") -> typer.Typer:
@@ -31,7 +32,7 @@ def load_app(command: str = "") -> typer.Typer:
 
 
 def main() -> None:
-    sys.meta_path.insert(0, _WithoutPandas())
+    sys.meta_path.insert(0, _RefuseUnwanted())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a spinning thread for each core
     with loading():
         load_app(*sys.argv[1:2])

@@ -9,7 +9,7 @@ import typer
 from typer import Option
 
 from streamfit.cli.app import Section, command
-from streamfit.cli.common import AsJson, Name, Token, Url, fail, say, show, show_json
+from streamfit.cli.common import AsJson, Name, Token, Url, fail, loading, say, show, show_json
 from streamfit.cli.file_options import BadRowsFile, Columns, File, Order, Reader, Spec, grouped
 from streamfit.cli.file_reports import BadRows, describe, figures, finish, progress, warn_if_sorted
 from streamfit_client.errors import StreamfitError, UnknownModelError, WaitTimeoutError
@@ -58,8 +58,9 @@ def push(
     Bad rows are reported by line, and the others learned. If a push is interrupted, run it again: it goes on
     where it stopped.
     """
-    from streamfit.files.dataset import Dataset, known_roles
-    from streamfit_client import Client
+    with loading():
+        from streamfit.files.dataset import Dataset, known_roles
+        from streamfit_client import Client
 
     chosen = columns.added_to(spec.chosen())
     with Client(url, token=token) as client:

@@ -1,7 +1,7 @@
 """A chunk is an Arrow table of consecutive rows of a file, bad rows included.
 
 Its columns are `features`, `line` and `fault` (why the row is bad, or null), and where the file has them,
-`label`, `weight` and `tag`. JSON rows vary in shape, so their `features` are msgpack bytes.
+`label`, `weight` and `tag`. Rows that name their own features hold them as msgpack bytes.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 Faults = dict[int, str]  # by index in the chunk
+NO_FEATURES = msgspec.msgpack.encode({})
 
 
 class BadRow(NamedTuple):
@@ -80,10 +81,14 @@ def refused_rows(rows: pa.Table, rejections: Iterable[Any]) -> list[BadRow]:
 
 def samples_of(rows: pa.Table) -> pa.Table | list[dict[str, Any]]:
     """As the protocol has them: a table in the nested layout, or samples to encode as msgpack."""
-    samples = rows.select([name for name in ("features", "label", "weight") if name in rows.column_names])
-    if not pa.types.is_binary(samples["features"].type):
-        return samples
-    return [sample | {"features": msgspec.Raw(sample["features"])} for sample in samples.to_pylist()]
+    extras = [name for name in ("label", "weight") if name in rows.column_names]
+    if not pa.types.is_binary(rows["features"].type):
+        return rows.select(["features", *extras])
+    samples = [{"features": features} for features in features_of(rows)]
+    for name in extras:
+        for sample, value in zip(samples, rows[name].to_pylist(), strict=True):
+            sample[name] = value
+    return samples
 
 
 def joined(chunks: Sequence[pa.Table]) -> pa.Table:

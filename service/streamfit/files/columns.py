@@ -40,8 +40,8 @@ class Column:
         if self.kind == "boolean":
             return self._by_value(cells, _read_boolean, faults, pa.bool_())
         if self.kind == "datetime":
-            return self._dates(pc.utf8_trim_whitespace(cells), faults)
-        return pc.utf8_trim_whitespace(cells) if self.kind else None
+            return self._dates(_trimmed(cells), faults)
+        return _trimmed(cells) if self.kind else None
 
     def labels(self, cells: pa.Array) -> pa.Array:
         """Numbers where they all are. What makes a label bad is the spec's to say."""
@@ -69,9 +69,7 @@ class Column:
         values = self._plain_numbers(cells)
         if values is None or values.null_count == len(values):
             return False
-        is_whole = bool(
-            pc.all(pc.ascii_is_decimal(_without_missing(pc.ascii_trim_whitespace(cells)))).as_py()
-        )
+        is_whole = bool(pc.all(pc.ascii_is_decimal(_without_missing(_trimmed(cells)))).as_py())
         if self._may_be_codes and pc.any(pc.match_substring_regex(cells, _CODE)).as_py():
             return False
         self._is_whole, self._mark = is_whole and self._may_be_codes, self._file_mark
@@ -158,7 +156,7 @@ class Column:
 
 def judged_cells(cells: pa.Array) -> list[str]:
     """The first value, others from all over the chunk, and a few with leading zeros if there are any."""
-    present = _without_missing(pc.utf8_trim_whitespace(cells)).drop_null()
+    present = _without_missing(_trimmed(cells)).drop_null()
     picked = present[:: max(1, len(present) // _JUDGED_CELLS)].to_pylist()
     if any(cell.isdigit() for cell in picked):
         picked += present.filter(pc.match_substring_regex(present, _CODE))[:3].to_pylist()
@@ -182,12 +180,18 @@ def _cast(cells: pa.Array, to: Any) -> pa.Array | None:
     return None
 
 
+def _trimmed(cells: pa.Array) -> pa.Array:
+    """Most columns hold no space at all. As signed bytes, spaces of every script are at most 32."""
+    may_have_space = np.frombuffer(cells.buffers()[2], np.int8).min(initial=127) <= ord(" ")
+    return pc.utf8_trim_whitespace(cells) if may_have_space else cells
+
+
 def _without_missing(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(cells, pa.array(_MISSING)), None, cells)
 
 
 def _has_codes(cells: pa.Array) -> bool:
-    cells = pc.ascii_trim_whitespace(cells)
+    cells = _trimmed(cells)
     lengths = pc.binary_length(cells)
     padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1))
     return bool(pc.any(padded).as_py() or (pc.max(lengths).as_py() or 0) > 15)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from streamfit.files import dates, numbers
-from streamfit.files.chunks import Faults, label_array, make_chunk
+from streamfit.files.chunks import NO_FEATURES, Faults, label_array, make_chunk
 from streamfit.files.options import FileError, Reading, find_column, listed, no_such_column
 from streamfit.files.source import MAX_LINE_BYTES, Block
 from streamfit_client.labels import sample_weight
@@ -23,19 +23,12 @@ _DICTS = 4096
 _BETWEEN_ROWS = re.compile(r"[\s,\[\]]*")
 _KINDS = {bool: "boolean", int: "numeric", float: "numeric", str: "string", list: "list", dict: "map"}
 
-Parsed = list[tuple[int, Any]]  # each row's line, and its value or the ValueError that stands for it
+Parsed = Iterable[tuple[int, Any]]  # each row's line, and its value or the ValueError that stands for it
 
 
 def read_json_lines(blocks: Iterable[Block], reading: Reading) -> Iterator[pa.Table]:
-    batches = (
-        [
-            (at, _parse_line(line))
-            for at, line in enumerate(block.data.split(b"\n"), block.first_line)
-            if line.strip()
-        ]
-        for block in blocks
-    )
-    return map(_Samples(reading).chunk, filter(None, batches))
+    filled = (block for block in blocks if not block.data.isspace())
+    return map(_Samples(reading).chunk, map(_parse_lines, filled))
 
 
 def read_json_array(texts: Iterable[str], reading: Reading) -> Iterator[pa.Table]:
@@ -58,11 +51,14 @@ def _plain_sample(sample: dict[str, Any]) -> Any:
         return error
 
 
-def _parse_line(line: bytes) -> Any:
-    try:
-        return from_json(line.rstrip(b", "))
-    except ValueError as error:
-        return ValueError(f"not JSON: {str(error).replace('line 1 ', '')}")
+def _parse_lines(block: Block) -> Parsed:
+    """One at a time, so that each row reuses the memory of the last."""
+    for at, line in enumerate(block.data.split(b"\n"), block.first_line):
+        if line.strip():
+            try:
+                yield at, from_json(line.rstrip(b", "), cache_strings="keys")
+            except ValueError as error:
+                yield at, ValueError(f"not JSON: {str(error).replace('line 1 ', '')}")
 
 
 def _parse_values(texts: Iterable[str]) -> Iterator[Parsed]:
@@ -108,17 +104,18 @@ class _Samples:
 
     def chunk(self, rows: Parsed) -> pa.Table:
         if not self._is_judged:
+            rows = list(rows)
             self._judge([row for _, row in rows[:_JUDGED_ROWS] if isinstance(row, dict)])
-        samples, faults = [], Faults()
-        for at, (_, row) in enumerate(rows):
+        samples, lines, faults = [], [], Faults()
+        for at, (line, row) in enumerate(rows):
+            lines.append(line)
             try:
                 samples.append(self._sample(row))
             except (ValueError, OverflowError, RecursionError) as error:
-                samples.append((b"\x80", None, None))
+                samples.append((NO_FEATURES, None, None))
                 faults[at] = str(error)
         features, labels, weights = zip(*samples, strict=True)
         weighted = pa.array(weights, pa.float64()) if any(weight is not None for weight in weights) else None
-        lines = [line for line, _ in rows]
         return make_chunk(
             pa.array(features, pa.binary()), lines, faults, label=label_array(labels), weight=weighted
         )
@@ -152,7 +149,7 @@ class _Samples:
         if key not in row:
             key = next((name for name in row if name.casefold() == self._reading.label.casefold()), None)
         label = None if key is None else row.pop(key)
-        if isinstance(row.get("features"), dict | list) and row.keys() <= self._sample_keys:
+        if type(row.get("features")) in (dict, list) and row.keys() <= self._sample_keys:
             return row["features"], label, row.get(weight_key or "weight")
         return row, label, row.pop(weight_key, None) if weight_key else None
 
@@ -163,11 +160,12 @@ class _Samples:
         if features is row and isinstance(row.get("features"), dict):  # a sample, or a flat row with a map?
             stray = listed(key for key in row if key not in self._sample_keys)
             raise ValueError(f"{stray} stands beside `features`; move it inside, remove it or ignore it")
-        if isinstance(label, dict | list) or (isinstance(label, int) and abs(label) > 2**53):
+        if type(label) in (dict, list) or (type(label) is int and abs(label) > 2**53):
             raise ValueError("the label must be a string, a boolean or a number that a float holds")
-        if isinstance(features, dict) and str in map(type, features.values()):
-            for name in [name for name in features if name in self._readers and type(features[name]) is str]:
-                features[name] = self._converted(name, features[name])
+        if type(features) is dict and str in map(type, features.values()):
+            for name in filter(self._readers.__contains__, features):
+                if type(features[name]) is str:
+                    features[name] = self._converted(name, features[name])
         if isinstance(label, str):
             label.encode()  # half a surrogate pair is no text
         return msgspec.msgpack.encode(features), label, None if weight is None else sample_weight(weight)

@@ -41,7 +41,7 @@ def read_chunks(source: Source, reading: Reading) -> Iterator[pa.Table]:
 def read_memory(samples: pa.Table | list[dict[str, Any]], reading: Reading) -> Iterator[pa.Table]:
     if isinstance(samples, list):
         return json_rows.read_dicts(samples, reading)
-    return typed.read_batches(samples.to_batches(1 << 16), reading)
+    return typed.read_batches(samples.to_batches(typed.BATCH_ROWS), reading)
 
 
 def _read(source: Source, reading: Reading) -> Iterator[pa.Table]:

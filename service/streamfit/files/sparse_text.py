@@ -4,11 +4,12 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamfit.files.chunks import Faults, label_array, make_chunk, whole_if_possible
+from streamfit.files.chunks import NO_FEATURES, Faults, label_array, make_chunk, whole_if_possible
 from streamfit.files.options import Reading
 from streamfit.files.source import Block, lines_of
 
@@ -17,7 +18,7 @@ _PAIR = rf"[0-9]{{1,9}}:{NUMBER}"
 LIBSVM_LINE = rf"^(?:{NUMBER}|{_PAIR})(?:[ \t]+{_PAIR})*$"
 LIBSVM_ASIDES = r"#.*|[ \t]qid:[0-9]+"
 
-_VowpalRow = tuple[dict[str, float], float | str | None, float | None, str | None]
+_VowpalRow = tuple[bytes, float | str | None, float | None, str | None]
 
 
 def read_libsvm(blocks: Iterable[Block], reading: Reading) -> Iterator[pa.Table]:
@@ -69,11 +70,11 @@ def _vowpal_chunk(lines: Iterable[int], texts: Iterable[str]) -> pa.Table:
         try:
             rows.append(_vowpal_row(text))
         except ValueError as error:
-            rows.append(({}, None, None, None))
+            rows.append((NO_FEATURES, None, None, None))
             faults[at] = str(error)
     features, labels, weights, tags = zip(*rows, strict=True)
     return make_chunk(
-        pa.array(features, pa.map_(pa.string(), pa.float64())),
+        pa.array(features, pa.binary()),
         list(lines),
         faults,
         label=label_array(labels),
@@ -97,7 +98,7 @@ def _vowpal_row(text: str) -> _VowpalRow:
     features: dict[str, float] = {}
     for section in body.split("|"):
         _add_namespace(section, features)
-    return features, label, weight, tag
+    return msgspec.msgpack.encode(features), label, weight, tag
 
 
 def _add_namespace(section: str, features: dict[str, float]) -> None:

@@ -11,6 +11,8 @@ from streamfit.files.options import FileError, Reading
 from streamfit.files.source import BLOCK_BYTES
 from streamfit_client.samples import SAMPLE_KEYS
 
+BATCH_ROWS = 1 << 16
+
 _KINDS: list[tuple[Callable[[Any], bool], str]] = [
     (pa.types.is_boolean, "boolean"),
     (pa.types.is_integer, "numeric"),
@@ -27,12 +29,19 @@ def read_parquet(file: Any, reading: Reading, on_progress: Callable[[float], Non
 
     try:
         with parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 18) as table:
-            batch_rows = max(256, BLOCK_BYTES // (8 * max(1, table.metadata.num_columns)))
-            for chunk in read_batches(table.iter_batches(batch_rows, use_threads=False), reading):
+            batches = table.iter_batches(_batch_rows(table.metadata), use_threads=False)
+            for chunk in read_batches(batches, reading):
                 on_progress(chunk["line"][-1].as_py() / table.metadata.num_rows)
                 yield chunk
     except (pa.ArrowException, OSError) as error:
         raise FileError(f"it is not sound Parquet: {error}") from None
+
+
+def _batch_rows(facts: Any) -> int:
+    """Long batches decode faster, since each column's dictionary stays in the CPU's cache for longer."""
+    stored = sum(facts.row_group(at).total_byte_size for at in range(facts.num_row_groups))
+    row_bytes = max(1, 8 * facts.num_columns, stored // max(1, facts.num_rows))
+    return int(min(max(256, 4 * BLOCK_BYTES // row_bytes), BATCH_ROWS))
 
 
 def read_batches(batches: Iterable[pa.RecordBatch], reading: Reading) -> Iterator[pa.Table]:
