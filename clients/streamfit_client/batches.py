@@ -1,17 +1,16 @@
 """Many rows, in whatever form the caller has them, to the payloads of entries or requests."""
 
-import itertools
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from streamfit_client.errors import InvalidSampleError
 from streamfit_client.limits import MAX_ENTRY_BYTES
-from streamfit_client.samples import ENCODING_ERRORS, SAMPLE_KEYS, join, pack, unencodable
+from streamfit_client.rows import Rows
+from streamfit_client.samples import ENCODING_ERRORS, LIST_HEADER_BYTES, list_header, pack_into, unencodable
 
 MSGPACK_ENTRY_BYTES = 1 << 20
 
 _FRAME_MARKS = ("__arrow_c_stream__", "__array_interface__", "tocsr", "iloc")
-_END = object()
 
 
 class Payload(NamedTuple):
@@ -23,7 +22,7 @@ class Payload(NamedTuple):
 def to_samples(
     data: Any, labels: Any = None, *, weights: Any = None, ids: Any = None, labelled: bool = False
 ) -> Any:
-    """An Arrow table in the nested layout, or an iterator of sample dicts.
+    """An Arrow table in the nested layout, or an iterable of sample dicts.
 
     `labels`, `weights` and `ids` are values, one per row, or the name of the column that holds them.
     If the rows are `labelled` and no `labels` are given, each row carries its own `label`.
@@ -44,47 +43,7 @@ def to_samples(
         return frames.to_samples(data, extras, "label" if labelled else None)
     if isinstance(data, Mapping | str | bytes) or not isinstance(data, Iterable):
         raise InvalidSampleError(f"expected a list of rows, an array or a frame, not a {type(data).__name__}")
-    return _from_rows(data, extras, labelled and labels is None)
-
-
-def _from_rows(rows: Iterable[Any], extras: dict[str, Any], own_label: bool) -> Iterator[dict[str, Any]]:
-    named = {key: name for key, name in extras.items() if isinstance(name, str)}
-    named = {"label": "label", **named} if own_label else named
-    samples = (_sample(row, named) for row in rows)
-    for key in [key for key in extras if key not in named]:
-        values = _values(extras[key])
-        if isinstance(rows, Sized) and isinstance(values, Sized) and len(rows) != len(values):
-            raise InvalidSampleError(f"{len(rows)} rows need as many of {key}, not {len(values)}")
-        samples = _with(samples, key, values)
-    return samples
-
-
-def _with(samples: Iterator[Any], key: str, values: Any) -> Generator[dict[str, Any], None, None]:
-    sample: Any
-    for sample, value in itertools.zip_longest(samples, values, fillvalue=_END):
-        if sample is _END or value is _END:
-            raise InvalidSampleError(f"the rows and their {key}s differ in number")
-        sample[key] = value
-        yield sample
-
-
-def _values(values: Any) -> Any:
-    if getattr(values, "shape", ())[1:] == (1,):
-        values = values.__array__().reshape(-1)
-    convert = next((name for name in ("to_pylist", "tolist", "to_list") if hasattr(values, name)), None)
-    return getattr(values, convert)() if convert else values
-
-
-def _sample(row: Any, named: dict[str, str]) -> dict[str, Any]:
-    """`row` is a whole sample, or features among which are the `named` keys of a sample."""
-    if type(row) is not dict and not isinstance(row, Mapping):
-        return {"features": row}
-    if "features" in row and row.keys() <= SAMPLE_KEYS and not isinstance(row["features"], str | int | float):
-        return dict(row)
-    if not named:
-        return {"features": row}
-    features = dict(row)
-    return {"features": features, **{key: features.pop(name, None) for key, name in named.items()}}
+    return Rows(data, {"label": "label", **extras} if labelled else extras)
 
 
 def is_frame(data: Any) -> bool:
@@ -104,27 +63,29 @@ def payloads(samples: Any) -> Iterator[Payload]:
     return _msgpack_payloads(samples)
 
 
-def _msgpack_payloads(samples: Iterator[Any]) -> Iterator[Payload]:
+def _msgpack_payloads(samples: Iterable[Any]) -> Iterator[Payload]:
     """An iterator may hand out one dict again and again, so each sample is encoded as it comes."""
-    encoded: list[bytes] = []
-    size = 0
+    entry, first, index = bytearray(LIST_HEADER_BYTES), 0, -1
     for index, sample in enumerate(samples):
+        end = len(entry)
         try:
-            item = pack(sample)
+            pack_into(sample, entry, end)
         except ENCODING_ERRORS as error:
             raise InvalidSampleError(f"row {index}: {unencodable(sample, error)}") from None
-        size += len(item)
-        if size > MSGPACK_ENTRY_BYTES:
-            check_size(item)
-            if encoded:
-                yield Payload("msgpack", join(encoded), len(encoded))
-            encoded, size = [], len(item)
-        encoded.append(item)
-    if encoded:
-        yield Payload("msgpack", join(encoded), len(encoded))
+        if len(entry) > MSGPACK_ENTRY_BYTES:
+            check_size(len(entry) - end)
+            if index > first:
+                yield _as_list(entry[:end], index - first)
+                first, entry[LIST_HEADER_BYTES:] = index, entry[end:]
+    if index >= first:
+        yield _as_list(entry, index + 1 - first)
 
 
-def check_size(sample: bytes) -> bytes:
-    if len(sample) > MAX_ENTRY_BYTES - 5:  # A list's header takes five bytes.
+def _as_list(entry: bytearray, rows: int) -> Payload:
+    entry[:LIST_HEADER_BYTES] = list_header(rows)
+    return Payload("msgpack", memoryview(entry), rows)
+
+
+def check_size(sample_bytes: int) -> None:
+    if sample_bytes > MAX_ENTRY_BYTES - LIST_HEADER_BYTES:
         raise InvalidSampleError(f"the sample is larger than {MAX_ENTRY_BYTES >> 20} MiB")
-    return sample

@@ -1,18 +1,20 @@
 """Refusing what a producer can see is malformed, at almost no cost for what is not."""
 
 import reprlib
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from streamfit_client.batches import check_size
 from streamfit_client.errors import InvalidSampleError
-from streamfit_client.labels import sample_weight
+from streamfit_client.labels import read_id, sample_weight
 from streamfit_client.limits import (
-    MAX_ID_CHARACTERS,
     MAX_LABEL_MAGNITUDE,
     MAX_SAMPLE_VALUES,
     MAX_STRING_BYTES,
 )
+from streamfit_client.rows import Rows
 from streamfit_client.samples import (
     ENCODING_ERRORS,
     decoded,
@@ -32,29 +34,27 @@ class Checker:
     def __init__(self, spec: ModelSpec) -> None:
         self.spec = spec
         self._is_regression = spec.task == "regression"
-        self._good_labels: set[Any] = set()
+        self._good_labels: dict[type, set[Any]] = defaultdict(set)  # by type, since True == 1
 
     def encode_sample(self, features: Any, label: Any, weight: Any) -> bytes:
-        if type(features) is not dict:
-            _check_features(features)
+        if type(features) is not dict or "features" in features:
+            _check_features(require_features(features))
         self._check_label(label)
-        sample = {"features": require_features(features), "label": label}
+        sample = {"features": features, "label": label}
         if weight is not None:
-            sample["weight"] = sample_weight(decoded(weight))
+            sample["weight"] = _plain_weight(weight)
         try:
             item = pack(sample)
         except ENCODING_ERRORS as error:
             raise unencodable(sample, error) from None
-        return item if len(item) < MAX_SAMPLE_VALUES else _check_large(features, item)
+        if len(item) >= MAX_SAMPLE_VALUES:
+            _check_large(features, len(item))
+        return item
 
     def encode_label(self, id: Any, label: Any, weight: Any) -> bytes:
-        id = decoded(id)
-        if type(id) not in (str, int) or not 0 < len(str(id)) <= MAX_ID_CHARACTERS:
-            raise InvalidSampleError(
-                f"id {reprlib.repr(id)} must be a whole number or 1 to {MAX_ID_CHARACTERS} characters"
-            )
+        read_id(id := decoded(id))
         self._check_label(label)
-        extra = {} if weight is None else {"weight": sample_weight(decoded(weight))}
+        extra = {} if weight is None else {"weight": _plain_weight(weight)}
         return encode_json({"id": id, "label": label, **extra})
 
     def check_rows(self, samples: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -64,10 +64,20 @@ class Checker:
                     _check_features(sample["features"])
                 self._check_label(sample.get("label"))
                 if "weight" in sample:
-                    sample_weight(decoded(sample["weight"]))
+                    _plain_weight(sample["weight"])
             except InvalidSampleError as error:
                 raise InvalidSampleError(f"row {row}: {error}") from None
             yield sample
+
+    def check_all(self, rows: Rows) -> None:
+        if rows.are_bare_dicts:
+            with suppress(TypeError, InvalidSampleError):  # Only going row by row can name the bad one.
+                for label in rows.distinct("label"):
+                    self._check_label(label)
+                for weight in rows.distinct("weight"):
+                    _plain_weight(weight)
+                return
+        deque(self.check_rows(rows), maxlen=0)
 
     def check_table(self, table: Any) -> None:
         from streamfit_client.tables import check_column
@@ -77,16 +87,21 @@ class Checker:
             check_column(table["weight"], sample_weight, is_range=True)
 
     def _check_label(self, label: Any) -> None:
+        good = self._good_labels[type(label)]
         try:
-            if label in self._good_labels:
+            if label in good:
                 return
         except TypeError:
             pass
         if self._is_regression and isinstance(label, float) and abs(label) <= MAX_LABEL_MAGNITUDE:
             return
         self.spec.read_label(plain_label := decoded(label))
-        if len(self._good_labels) < _REMEMBERED_LABELS:
-            self._good_labels.add(plain_label)
+        if len(good) < _REMEMBERED_LABELS:
+            good.add(plain_label)
+
+
+def _plain_weight(weight: Any) -> float:
+    return sample_weight(weight if type(weight) is float else decoded(weight))
 
 
 def _check_features(features: Any) -> None:
@@ -96,10 +111,10 @@ def _check_features(features: Any) -> None:
         )
 
 
-def _check_large(features: Any, item: bytes) -> bytes:
+def _check_large(features: Any, size: int) -> None:
     if len(features) > MAX_SAMPLE_VALUES:
         raise InvalidSampleError(f"the sample has more than {MAX_SAMPLE_VALUES:,} values")
     for name, value in features.items() if isinstance(features, Mapping) else ():
         if isinstance(value, str) and len(value.encode()) > MAX_STRING_BYTES:
             raise InvalidSampleError(f"feature {name!r} is longer than {MAX_STRING_BYTES >> 10} KiB")
-    return check_size(item)
+    check_size(size)

@@ -12,8 +12,6 @@ from redis.retry import Retry
 from streamfit_client.errors import InvalidSettingError
 from streamfit_client.settings import redact
 
-__all__ = ["REDIS_ERRORS", "connect", "is_transient", "redact"]
-
 REDIS_ERRORS = (exceptions.RedisError, exceptions.RedisClusterException)
 
 _SCHEMES = (

@@ -69,3 +69,7 @@ class UnauthorizedError(HTTPError):
 
 class ConflictError(HTTPError):
     """The request conflicts with the model as it is, such as creating it again with another spec."""
+
+
+def unknown_model(name: str) -> UnknownModelError:
+    return UnknownModelError(f"no model is named {name!r}: check the name, or create it first")

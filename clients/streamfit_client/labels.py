@@ -7,7 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from streamfit_client.errors import InvalidSampleError
-from streamfit_client.limits import MAX_LABEL_CHARACTERS, MAX_LABEL_MAGNITUDE, MAX_SAMPLE_WEIGHT
+from streamfit_client.limits import (
+    MAX_ID_CHARACTERS,
+    MAX_LABEL_CHARACTERS,
+    MAX_LABEL_MAGNITUDE,
+    MAX_SAMPLE_WEIGHT,
+)
 
 Label = bool | int | float | str
 
@@ -63,3 +68,14 @@ def sample_weight(weight: object) -> float:
     if isinstance(weight, int | float) and 0 <= weight <= MAX_SAMPLE_WEIGHT:
         return float(weight)
     raise InvalidSampleError(f"weight {reprlib.repr(weight)} is not a number from 0 to {MAX_SAMPLE_WEIGHT:g}")
+
+
+def read_id(value: object) -> str:
+    """7 and "7" are one id."""
+    if isinstance(value, str | int) and not isinstance(value, bool):
+        text = str(value)
+        if 0 < len(text) <= MAX_ID_CHARACTERS:
+            return text
+    raise InvalidSampleError(
+        f"id {reprlib.repr(value)} is not a whole number or a string of 1 to {MAX_ID_CHARACTERS} characters"
+    )

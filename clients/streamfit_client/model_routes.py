@@ -21,6 +21,8 @@ from streamfit_client.session import route
 from streamfit_client.spec import ModelSpec
 from streamfit_client.status import History, ModelStatus
 
+_JSON = {"Content-Type": CONTENT_TYPES["json"]}
+
 
 class ModelRoutes(Routes):
     """With `wait`, a route answers once all that is in the stream is learned, or raises WaitTimeoutError."""
@@ -31,8 +33,7 @@ class ModelRoutes(Routes):
     ) -> Flow[ModelStatus]:
         """Create a model from a spec, its keys, or both. Creating the same one again is harmless."""
         body = ModelSpec.parse(merged(spec, keys)).require_live().model_dump_json().encode()
-        request = Request("PUT", path(name), content=body, headers={"Content-Type": CONTENT_TYPES["json"]})
-        return (yield from self._fetch(ModelStatus, request))
+        return (yield from self._fetch(ModelStatus, Request("PUT", path(name), content=body, headers=_JSON)))
 
     @route
     def delete(self, name: str) -> Flow[None]:
@@ -132,16 +133,12 @@ class ModelRoutes(Routes):
     @route
     def pause(self, name: str) -> Flow[None]:
         """Stop learning. Samples gather in the stream, and predictions go on."""
-        yield from self._send(
-            Request("POST", path(name, "pause"), headers={"Content-Type": CONTENT_TYPES["json"]})
-        )
+        yield from self._send(Request("POST", path(name, "pause"), headers=_JSON))
 
     @route
     def resume(self, name: str) -> Flow[None]:
         """Learn again, from the first sample that waited."""
-        yield from self._send(
-            Request("POST", path(name, "resume"), headers={"Content-Type": CONTENT_TYPES["json"]})
-        )
+        yield from self._send(Request("POST", path(name, "resume"), headers=_JSON))
 
     @route
     def health(self) -> Flow[Health]:

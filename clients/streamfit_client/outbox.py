@@ -60,10 +60,7 @@ class Outbox:
             if self._blocked or self._closed or self._buffer.size >= self._capacity:
                 return False
             if self._buffer.add(form, item):
-                self._wake()
-                if self._buffer.is_filling_fast and not self._failure:
-                    # A tight loop of sends keeps the GIL, and the thread needs it for each socket call.
-                    self._progress.wait(_YIELD_SECONDS)
+                self._hand_over()
             return True
 
     def put(self, form: str, item: bytes) -> None:
@@ -75,7 +72,7 @@ class Outbox:
         with self._lock:
             self._wait_for_room()
             self._buffer.add_entry(form, data, rows)
-            self._wake()
+            self._hand_over()
 
     def flush(self, timeout: float | None = None) -> None:
         with self._lock:
@@ -119,6 +116,12 @@ class Outbox:
         cause = self._failure or UnavailableError("Redis has not answered in time")
         kind = type(cause) if isinstance(cause, StreamfitError) else StreamfitError
         return kind(f"{cause} (the producer still holds {self._buffer.rows:,} unacknowledged rows)")
+
+    def _hand_over(self) -> None:
+        self._wake()
+        if self._buffer.is_filling_fast and not self._failure:
+            # A tight loop of sends keeps the GIL, and the thread needs it for each socket call.
+            self._progress.wait(_YIELD_SECONDS)
 
     def _wake(self) -> None:
         main = threading.main_thread()

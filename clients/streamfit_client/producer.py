@@ -2,8 +2,7 @@
 
 import asyncio
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypedDict, TypeVar, Unpack
@@ -16,6 +15,7 @@ from streamfit_client.connection import REDIS_ERRORS, connect
 from streamfit_client.errors import InvalidSampleError, InvalidSettingError, StreamfitError, UnavailableError
 from streamfit_client.limits import MAX_BACKLOG_BYTES, MAX_BACKLOG_ENTRIES
 from streamfit_client.outbox import Outbox
+from streamfit_client.rows import Rows
 from streamfit_client.samples import Features
 from streamfit_client.settings import REDIS_URL_VARIABLE
 from streamfit_client.stream import StreamWriter, explain
@@ -127,18 +127,15 @@ class Producer:
 
     def _payloads(self, data: Any, labels: Any, weights: Any) -> Iterable[batches.Payload]:
         """Whatever can be read twice is checked whole first, so that a bad label sends nothing."""
-        read = partial(batches.to_samples, data, labels, weights=weights, labelled=True)
-        samples = read()
+        samples = batches.to_samples(data, labels, weights=weights, labelled=True)
         if batches.is_table(samples):
             self._checked(lambda checker: checker.check_table(samples))
-            return batches.payloads(samples)
-        if any(isinstance(given, Iterator) for given in (data, labels, weights)) or not isinstance(
-            data, Sized
-        ):
-            return batches.payloads(self._checker.check_rows(samples))
-        if batches.is_frame(data):  # Its rows cost more to make than their bytes do to keep.
+        elif not isinstance(samples, Rows):  # A frame's rows cost more to make than their bytes do to keep.
             return list(batches.payloads(self._checker.check_rows(samples)))
-        self._checked(lambda checker: deque(checker.check_rows(read()), maxlen=0))
+        elif samples.can_reread:
+            self._checked(lambda checker: checker.check_all(samples))
+        else:
+            samples = self._checker.check_rows(samples)
         return batches.payloads(samples)
 
     def _checked(self, check: Callable[[Checker], T]) -> T:

@@ -51,7 +51,7 @@ class Predictions(Sequence[Prediction]):
     @classmethod
     def from_rows(cls, rows: Sequence[Prediction]) -> "Predictions":
         """Rows may come from several requests; the version is then that of the oldest weights."""
-        oldest = next((row for row in rows if row.error is None), Prediction(None))
+        oldest = next((row for row in rows if row.error is None), Prediction())
         by_class = [row.probabilities or {} for row in rows]
         classes = list(dict.fromkeys(name for row in by_class for name in row))
         recorded = [row.recorded for row in rows if row.recorded is not None]
@@ -81,7 +81,7 @@ class Predictions(Sequence[Prediction]):
 
     def _row(self, row: int) -> Prediction:
         if row in self.errors:
-            return Prediction(None, version=self.version, generation=self.generation, error=self.errors[row])
+            return Prediction(version=self.version, generation=self.generation, error=self.errors[row])
         by_class = self.probabilities and dict(zip(self.classes, self.probabilities[row], strict=True))
         answer = self.prediction[row], self.score[row], self.probability[row]
         return Prediction(

@@ -28,7 +28,7 @@ class SampleRoutes(Routes):
         idempotency_key: str | None = None,
     ) -> Flow[Receipt]:
         """Put one sample in the stream, or raise InvalidSampleError. With `wait`, also see it learned."""
-        sample = {"features": features, "label": label} | ({} if weight is None else {"weight": weight})
+        sample = {"features": require_features(features), "label": label} | _if_given(weight=weight)
         request = self._post(name, "learn", "msgpack", encode(sample), idempotency_key)
         return _require_all((yield from self._submit(waiting(request, wait))))
 
@@ -63,7 +63,7 @@ class SampleRoutes(Routes):
         self, name: str, id: str | int, label: Any, *, weight: float | None = None, wait: bool = False
     ) -> Flow[Receipt]:
         """Give the late label of the prediction that was made with this `id`."""
-        body = {"id": id, "label": label} | ({} if weight is None else {"weight": weight})
+        body = {"id": id, "label": label} | _if_given(weight=weight)
         request = self._post(name, "label", "json", encode_json(body))
         return _require_all((yield from self._submit(waiting(request, wait))))
 
@@ -90,7 +90,7 @@ class SampleRoutes(Routes):
         wait: bool = False,
     ) -> Flow[Prediction]:
         """Predict one sample. With an `id`, the prediction waits for its `label`."""
-        body = encode({"features": require_features(features)} | ({} if id is None else {"id": id}))
+        body = encode({"features": require_features(features)} | _if_given(id=id))
         request = self._question(name, "msgpack", body, records=id is not None, explain=explain or None)
         response = yield from self._send(waiting(request, wait), InvalidSampleError, _PREDICT_RETRY_SECONDS)
         return parse(Prediction, read_json(response))
@@ -133,6 +133,10 @@ class SampleRoutes(Routes):
         except StreamfitError as error:
             raise error.after_rows(taken) from error.__cause__
         return total
+
+
+def _if_given(**keys: Any) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value is not None}
 
 
 def _require_all(receipt: Receipt) -> Receipt:

@@ -14,6 +14,7 @@ from streamfit_client.errors import InvalidSampleError
 Features = Mapping[str, Any] | Sequence[Any] | Any  # a dict, or a row of NumPy or pandas
 
 SAMPLE_KEYS = frozenset({"features", "label", "weight", "id"})
+LIST_HEADER_BYTES = 5
 
 
 def plain(value: Any) -> Any:
@@ -48,7 +49,8 @@ def _as_builtin(value: Any) -> Any:
 
 
 ENCODING_ERRORS = (TypeError, OverflowError, RecursionError, UnicodeError, msgspec.EncodeError)
-pack = msgspec.msgpack.Encoder(enc_hook=plain, decimal_format="number").encode
+_encoder = msgspec.msgpack.Encoder(enc_hook=plain, decimal_format="number")
+pack, pack_into = _encoder.encode, _encoder.encode_into
 
 
 def encode(sample: object) -> bytes:
@@ -68,7 +70,7 @@ def require_features(features: Features) -> Features:
         ):
             raise InvalidSampleError('this is a whole sample: pass what is under its "features"')
     elif isinstance(features, list) and features and isinstance(features[0], dict):
-        raise InvalidSampleError("this is a list of samples: use predict_many or send_many")
+        raise InvalidSampleError("this is a list of samples: use predict_many, learn_many or send_many")
     return features
 
 
@@ -93,6 +95,10 @@ def unencodable(sample: object, error: Exception) -> InvalidSampleError:
     return InvalidSampleError(str(error))
 
 
+def list_header(length: int) -> bytes:
+    """Followed by that many encoded items, it makes a msgpack list."""
+    return b"\xdd" + length.to_bytes(4)
+
+
 def join(encoded: Sequence[bytes]) -> bytes:
-    """The msgpack list of items that are already encoded."""
-    return b"".join([b"\xdd" + len(encoded).to_bytes(4), *encoded])
+    return b"".join([list_header(len(encoded)), *encoded])

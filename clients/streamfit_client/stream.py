@@ -10,7 +10,7 @@ from redis import Redis
 from redis.exceptions import MovedError, OutOfMemoryError, ResponseError, TryAgainError
 
 from streamfit_client.connection import REDIS_ERRORS, is_transient
-from streamfit_client.errors import BacklogFullError, RedisRefusedError, UnavailableError, UnknownModelError
+from streamfit_client.errors import BacklogFullError, RedisRefusedError, UnavailableError, unknown_model
 from streamfit_client.identity import Identity
 from streamfit_client.keys import ModelKeys
 from streamfit_client.limits import MAX_BACKLOG_BYTES, MAX_BACKLOG_ENTRIES
@@ -132,7 +132,7 @@ class StreamWriter:
         spec = cast(bytes | None, self._redis.hget(self._keys.meta, "spec"))
         if spec is None:
             self._looked_at = 0.0
-            raise UnknownModelError(f"no model is named {self.name!r}: check the name, or create it first")
+            raise unknown_model(self.name)
         return spec
 
 

@@ -192,3 +192,8 @@ def test_an_unknown_snapshot_is_not_an_unknown_model(client, model_name, method)
     client.create(model_name)
     with pytest.raises(UnknownSnapshotError, match="'nope'"):
         getattr(client, method)(model_name, snapshot="nope")
+
+
+def test_a_whole_sample_is_not_learned_as_features(client, model_name):
+    with pytest.raises(InvalidSampleError, match="whole sample"):
+        client.learn(model_name, {"features": {"a": 1}, "label": 1}, 1)

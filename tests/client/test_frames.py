@@ -2,6 +2,7 @@ import datetime as dt
 import math
 
 import fakeredis
+import msgspec
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -195,6 +196,65 @@ def test_a_bad_last_label_sends_nothing(fake):
             with pytest.raises(InvalidSampleError, match="row 2999"):
                 producer.send_many(data, labels)
     assert sent_samples(fake, "clicks") == []
+
+
+@pytest.mark.parametrize("container", [list, iter])
+@pytest.mark.parametrize(
+    ("last", "options", "cause"),
+    [
+        ({"a": 1, "label": [1]}, {}, "label must be"),
+        ({"a": 1, "label": 1, "w": -1}, {"weights": "w"}, "weight -1"),
+        ({"a": 1, "label": 1}, {"weights": [1, 2.0, "x"]}, "weight 'x'"),
+        ({"features": {}, "label": 1, "weight": -1, "id": 1}, {}, "weight -1"),
+        ("a=1", {"labels": LABELS}, "features must be"),
+    ],
+)
+def test_a_bad_row_among_dicts_is_named(container, last, options, cause):
+    with pytest.raises(InvalidSampleError, match=f"row 2: .*{cause}"):
+        sent(container([{"a": 1, "label": 0}] * 2 + [last]), **options)
+
+
+class ProgressBar:
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        yield from self.items
+
+    def __len__(self):
+        return 3
+
+
+def test_rows_that_have_a_length_but_can_be_read_once_are_all_sent():
+    rows = ({"n": n, "label": 1} for n in range(3))
+    assert sent(ProgressBar(rows)) == [{"features": {"n": n}, "label": 1} for n in range(3)]
+
+
+def test_true_is_not_taken_for_the_class_1():
+    fake_model(fake := fakeredis.FakeRedis(), "clicks", classes=[0, 1])
+    with Producer(fake, "clicks") as producer, pytest.raises(InvalidSampleError, match="row 2: label True"):
+        producer.send_many(ROWS, [0, 1, True])
+
+
+def test_an_iterator_may_hand_out_one_dict_again_and_again():
+    def counting(row):
+        for row["n"] in range(3):
+            yield row
+
+    assert [sample["features"] for sample in sent(counting({}), LABELS)] == [{"n": n} for n in range(3)]
+
+
+@settings(max_examples=40)
+@given(st.lists(st.sampled_from([0, 300_000, 700_000, 2_000_000]), max_size=6))
+def test_rows_are_cut_into_entries_that_pass_the_size_only_alone(sizes):
+    rows = [{"n": n, "text": "x" * size} for n, size in enumerate(sizes)]
+    entries = [
+        (msgspec.msgpack.decode(data), len(data), count) for _, data, count in payloads(to_samples(rows))
+    ]
+    assert [sample["features"] for samples, _, _ in entries for sample in samples] == rows
+    assert all(
+        len(samples) == count > 0 and (size <= 2**20 or count == 1) for samples, size, count in entries
+    )
 
 
 WORDS = [f"word-{n:020}" for n in range(200_000)]

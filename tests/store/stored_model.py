@@ -18,7 +18,7 @@ from streamfit.store.catalog import Catalog
 from streamfit.store.checkpoints import LAYOUT_VERSION
 from streamfit.store.keys import MODELS, StoreKeys
 from streamfit_client import Producer
-from tests.store.support import add, control, drained, samples, stored, working
+from tests.store.support import add, bases_at_every_commit, control, drained, samples, stored, working
 from tests.support import RedisServer
 
 FOLDER = Path(__file__).parent / "stored"
@@ -56,9 +56,11 @@ def import_keys(redis, commands):
 
 def _learn_first_entries(catalog):
     redis = catalog.redis
-    add(redis, NAME, samples(200), producer=b"p", seq=b"0")
-    add(redis, NAME, [{"features": {"note": "cheap pills now"}, "label": 1}, {"features": {}, "label": 7}])
-    drained(redis, NAME)
+    noted = {"features": {"note": "cheap pills now"}, "label": 1}
+    with bases_at_every_commit():
+        add(redis, NAME, samples(200), producer=b"p", seq=b"0")
+        add(redis, NAME, [noted, {"features": {}, "label": 7}])
+        drained(redis, NAME)
     catalog.control(NAME, control("snapshot", snapshot="good"))
     served = {"prediction": 0, "score": 0.0, "probability": 0.5}
     waiting = [{"id": "a", "features": {"x": 1.0}, "served": served}]

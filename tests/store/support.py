@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 import threading
+from unittest import mock
 
 from streamfit.ledger import Ledger
 from streamfit.model import Model, warm_up
@@ -11,6 +12,7 @@ from streamfit.restore import restore
 from streamfit.store.checkpoints import read_checkpoint
 from streamfit.store.keys import StoreKeys
 from streamfit.worker import run_worker
+from streamfit.worker.committer import Committer
 from streamfit_client.spec import ModelSpec
 from tests.support import wait_until
 
@@ -45,6 +47,10 @@ def working(url, **options):
         stop.set()
         thread.join(30)
     assert not thread.is_alive()
+
+
+def bases_at_every_commit():
+    return mock.patch.object(Committer, "_is_log_long_with", return_value=True)
 
 
 def stored(redis, name):

@@ -11,22 +11,29 @@ from streamfit.store import blobs
 from streamfit.store.catalog import Catalog
 from streamfit.store.errors import ModelExistsError, NotLearnedError
 from streamfit.store.keys import WORKERS, StoreKeys
-from streamfit.worker.committer import Committer
 from streamfit_client.errors import BacklogFullError, StoredFormatError
 from streamfit_client.stream import StreamWriter
-from tests.store.support import add, control, drained, samples, stored, undisturbed, working
+from tests.store.support import (
+    add,
+    bases_at_every_commit,
+    control,
+    drained,
+    samples,
+    stored,
+    undisturbed,
+    working,
+)
 from tests.support import RedisServer, require_program, wait_until
 
 KEYS = StoreKeys("m")
 
 
 @pytest.fixture
-def trained(catalog, pool, redis, redis_url, monkeypatch):
+def trained(catalog, pool, redis, redis_url):
     """The bytes of a model that has a base, a later delta and the snapshot "good". No worker runs."""
     catalog.create("m", {})
     with working(redis_url):
-        with monkeypatch.context() as patch:
-            patch.setattr(Committer, "_is_log_long_with", lambda *_: True)
+        with bases_at_every_commit():
             add(redis, "m", samples(100), producer=b"p", seq=b"0")
             pool.wait("m")
         catalog.control("m", control("snapshot", snapshot="good"))

@@ -1,12 +1,12 @@
 """The entries that are not samples: served predictions, late labels and control."""
 
-import reprlib
 from typing import Annotated, Any
 
 import msgspec
 import pydantic_core
 
 from streamfit_client.errors import InvalidSampleError
+from streamfit_client.labels import read_id as read_id
 from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES, MAX_ID_CHARACTERS
 
 Fields = dict[bytes, bytes]
@@ -77,17 +77,6 @@ def payload_of(fields: Fields) -> tuple[str, bytes]:
     if len(names) != 1:
         raise InvalidSampleError(f"an entry needs exactly one of the fields {', '.join(FORMS.values())}")
     return FORMS[names[0]], fields[names[0]]
-
-
-def read_id(value: object) -> str:
-    """7 and "7" are one id."""
-    if isinstance(value, str | int) and not isinstance(value, bool):
-        text = str(value)
-        if 0 < len(text) <= MAX_ID_CHARACTERS:
-            return text
-    raise InvalidSampleError(
-        f"id {reprlib.repr(value)} is not a whole number or a string of 1 to {MAX_ID_CHARACTERS} characters"
-    )
 
 
 def read_predicted(payload: bytes) -> list[Predicted]:

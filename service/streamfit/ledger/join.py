@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from streamfit.codec import State
-from streamfit.ledger.entries import Predicted, read_id
+from streamfit.ledger.entries import Predicted
 from streamfit.ledger.journal import JournaledTable
 from streamfit_client.errors import InvalidSampleError
-from streamfit_client.labels import Label, sample_weight
+from streamfit_client.labels import Label, read_id, sample_weight
 from streamfit_client.spec import ModelSpec
 
 MAX_WAITING = 2_000_000

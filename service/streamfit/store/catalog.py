@@ -12,11 +12,12 @@ from redis.exceptions import OutOfMemoryError
 from streamfit.store import roster, server
 from streamfit.store.blobs import IMPORTED, read_snapshot, stage_blob
 from streamfit.store.checkpoints import LAYOUT_VERSION, head_after, read_meta
-from streamfit.store.errors import ModelExistsError, explained, unknown_model
+from streamfit.store.errors import ModelExistsError, explained
 from streamfit.store.facts import Facts, read_facts
 from streamfit.store.keys import TAGGED_PREFIX, StoreKeys, split_key
 from streamfit.store.scripts import run_script
 from streamfit_client.connection import connect
+from streamfit_client.errors import unknown_model
 from streamfit_client.keys import MODEL_NAME_PATTERN
 from streamfit_client.spec import ModelSpec
 

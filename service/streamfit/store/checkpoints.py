@@ -9,10 +9,9 @@ from typing import NamedTuple, cast
 from redis import Redis
 
 from streamfit.store.blobs import read_blob
-from streamfit.store.errors import unknown_model
 from streamfit.store.keys import StoreKeys
 from streamfit.store.reader import Entry
-from streamfit_client.errors import StoredFormatError
+from streamfit_client.errors import StoredFormatError, unknown_model
 
 LAYOUT_VERSION = 1
 _DELTAS_PER_READ = 64

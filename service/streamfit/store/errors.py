@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from streamfit_client.connection import REDIS_ERRORS
-from streamfit_client.errors import ConflictError, StreamfitError, UnknownModelError
+from streamfit_client.errors import ConflictError, StreamfitError
 from streamfit_client.stream import explain
 
 
@@ -22,10 +22,6 @@ class NotLearnedError(StreamfitError):
 
 class LeaseLostError(StreamfitError):
     """The model was taken over, paused, resumed or deleted, or its Redis server was replaced."""
-
-
-def unknown_model(name: str) -> UnknownModelError:
-    return UnknownModelError(f"no model is named {name!r}: check the name, or create it first")
 
 
 @contextmanager

@@ -6,10 +6,10 @@ from typing import Any, cast
 from redis import Redis
 from redis.exceptions import ResponseError
 
-from streamfit.store.errors import unknown_model
 from streamfit.store.keys import StoreKeys
 from streamfit.store.roster import live_workers
 from streamfit.store.scripts import as_dict, run_script
+from streamfit_client.errors import unknown_model
 
 IDLE_SECONDS = 5.0
 
