@@ -198,6 +198,18 @@ def test_a_full_redis_is_drained(start_redis):
         assert drained(catalog.redis, "m").model.learned == 20_000
 
 
+def test_a_worker_that_starts_on_a_full_redis_does_not_poll_for_good(start_redis):
+    server = start_redis()
+    redis = server.client()
+    Catalog(server.url).create("m", {})
+    add(redis, "m", samples(3))
+    redis.config_set("maxmemory", 1)
+    with working(server.url):
+        assert drained(redis, "m").model.learned == 3
+        redis.config_set("maxmemory", 0)
+        wait_until(lambda: redis.pubsub_numsub("__redis__:invalidate")[0][1], timeout=5)
+
+
 def test_producers_wait_while_redis_is_full(start_redis):
     server = start_redis()
     catalog = Catalog(server.url)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from redis import Redis
-from redis.exceptions import ResponseError
+from redis.exceptions import OutOfMemoryError, ResponseError
 
 from streamfit.store.server import primaries
 from streamfit_client.connection import REDIS_ERRORS
@@ -77,6 +77,8 @@ class Watcher:
             connection.connect()  # Only this asks Sentinel where the primary is.
             for _ in self._track(connection) if self._subscribe(connection) else self._poll(connection):
                 heard_at = time.monotonic()
+        except OutOfMemoryError:  # A full Redis refuses to subscribe. Each new attempt serves as a poll.
+            self.tell(anything=True)
         except (*REDIS_ERRORS, OSError):
             if self._on_lost:
                 self._on_lost(heard_at)
@@ -91,6 +93,8 @@ class Watcher:
             own_id = _ask(connection, "CLIENT", "ID")
             _ask(connection, "CLIENT", "TRACKING", "ON", "REDIRECT", own_id, "BCAST", "PREFIX", self._prefix)
             _ask(connection, "SUBSCRIBE", "__redis__:invalidate")
+        except OutOfMemoryError:
+            raise
         except ResponseError as error:
             _ask(connection, "PING")  # raises if the server refuses everything for now
             logger.warning("Polling Redis, which is slower, since it refuses client tracking: %s", error)
