@@ -80,8 +80,7 @@ class Buffer:
         items, form, size = self._open, self._open_form, self._open_size
         if not items:
             return
-        data = memoryview(_JOINS[form](items))  # redis-py copies bytes before it sends them, but not a view
-        sealed = Sealed(self._stamp({form: data}), len(items), size)
+        sealed = Sealed(self._stamp({form: _JOINS[form](items)}), len(items), size)
         if self._open is items:  # Otherwise a signal handler has flushed them meanwhile.
             self._open, self._open_form, self._open_size = [], "", 0
             self.sealed_count += 1

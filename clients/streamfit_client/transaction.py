@@ -14,6 +14,7 @@ from streamfit_client.retry import Backoff
 Command = Sequence[Any]
 
 _WAIT_MILLISECONDS = 250  # Well below any socket timeout.
+_COPIED_BYTES = 64 << 10
 
 
 def transact(redis: Redis, key: str, commands: Sequence[Command], replicas: int, patience: Backoff) -> Any:
@@ -55,8 +56,15 @@ def _run(
 
 
 def _exchange(connection: Any, commands: Sequence[Command]) -> list[Any]:
-    connection.send_packed_command(connection.pack_commands(commands))
+    connection.send_packed_command(
+        connection.pack_commands([list(map(_uncopied, each)) for each in commands])
+    )
     return [connection.read_response() for _ in commands]
+
+
+def _uncopied(argument: Any) -> Any:
+    """redis-py copies bytes several times on their way out, but sends a view as it is."""
+    return memoryview(argument) if isinstance(argument, bytes) and len(argument) > _COPIED_BYTES else argument
 
 
 @contextmanager
