@@ -7,7 +7,8 @@ import json
 import pytest
 from redis import Redis
 
-from streamfit.cli.remote import read_keys, show_file
+from streamfit.cli.remote import show_file
+from streamfit.cli.typed_values import read_keys
 from tests.support import free_port, invoke_cli
 
 NASTY = "[red]\x1b[2J\x9b\u202e\nx"

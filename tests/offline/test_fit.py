@@ -132,6 +132,12 @@ def test_the_command_reports_what_python_does(path):
     assert all(word in table for word in ("sgd", "ftrl", "training data"))
 
 
+def test_set_takes_keys_as_create_does_and_adds_up_with_the_roles(path):
+    keys = ["--set", "ignore=0,1", "--ignore", "2", "--set", "batch-size=4", "--optimizer", "sgd"]
+    spec = json.loads(invoke_cli("fit", path, *keys, "--json").stdout)["spec"]
+    assert (spec["ignore"], spec["batch_size"]) == (["0", "1", "2"], 4)
+
+
 @pytest.mark.parametrize("option", ["--save", "--bad-rows"])
 def test_the_input_is_never_overwritten(path, option):
     before = path.read_bytes()

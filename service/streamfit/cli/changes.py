@@ -7,8 +7,9 @@ import typer
 
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import AsJson, Name, Token, Url, say, show_json, show_table
-from streamfit.cli.remote import Timeout, open_client, read_keys, show_result
-from streamfit.settings import DEFAULT_URL
+from streamfit.cli.remote import Timeout, open_client
+from streamfit.cli.typed_values import read_keys
+from streamfit_client.settings import DEFAULT_URL
 
 if TYPE_CHECKING:
     from streamfit_client.results import Change
@@ -40,7 +41,7 @@ def snapshots(name: Name, url: Url = DEFAULT_URL, token: Token = None, as_json: 
     with open_client(url, token) as client:
         found = client.snapshots(name)
     if as_json:
-        show_result(found)
+        show_json(found)
     elif found:
         rows = ((each.name, f"{each.learned:,}", _local_time(each.time), f"{each.bytes:,}") for each in found)
         show_table(("NAME", "LEARNED", "TAKEN", "BYTES"), rows)
@@ -96,7 +97,7 @@ def resume(name: Name, url: Url = DEFAULT_URL, token: Token = None, as_json: AsJ
 
 def _report(change: "Change", done: str, as_json: bool) -> None:
     if as_json:
-        show_result(change)
+        show_json(change)
     elif change.applied:
         say(f"{done}; it has learned {change.version:,} samples.")
     else:

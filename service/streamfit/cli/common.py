@@ -1,6 +1,7 @@
 """What commands share: options, exit codes, and output that is safe for a terminal."""
 
 import contextlib
+import dataclasses
 import enum
 import gc
 import json
@@ -12,7 +13,9 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from streamfit import settings
+from streamfit_client import settings
+
+DEFAULT_DATA = Path("streamfit-data")
 
 _SECRET = "Other users can read a command line, so put a secret in the variable."
 
@@ -30,7 +33,7 @@ RedisUrl = Annotated[
     str | None,
     _setting("--redis", settings.REDIS_URL_VARIABLE, "URL", f"The Redis that holds the models. {_SECRET}"),
 ]
-Data = Annotated[Path, _setting("--data", settings.DATA_VARIABLE, "DIR", "The embedded Redis's folder.")]
+Data = Annotated[Path, _setting("--data", "STREAMFIT_DATA", "DIR", "The embedded Redis's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 # Control characters, line separators, the marks that reorder text, and halves of surrogate pairs.
@@ -75,8 +78,17 @@ def fail(cause: str, code: ExitCode = ExitCode.FAILED) -> NoReturn:
     raise typer.Exit(code)
 
 
+def exit_if_rejected(rejected: int, taken: int) -> None:
+    if rejected:
+        raise typer.Exit(ExitCode.SOME_REJECTED if taken else ExitCode.FAILED)
+
+
 def show_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    print(json.dumps(value, indent=2, default=_fields))
+
+
+def _fields(result: Any) -> Any:
+    return result.model_dump() if hasattr(result, "model_dump") else dataclasses.asdict(result)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

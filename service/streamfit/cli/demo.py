@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamfit import settings
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import Token, say, show
 from streamfit.cli.lifecycle import Port
 from streamfit.cli.supervisor import Supervisor
+from streamfit_client import settings
 
 if TYPE_CHECKING:
     from streamfit_client.status import ModelStatus

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import inspect
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from streamfit.cli.typed_values import comma_parted, read_keys, read_spec
 from streamfit.files.options import DateOrder, DecimalMark, Format, ReadOptions
-from streamfit_client.errors import InvalidSpecError
 
 File = Annotated[
     str,
@@ -98,38 +97,9 @@ class Spec:
     ] = None
 
     def chosen(self) -> dict[str, Any]:
-        return (
-            self._from_file()
-            | ({"task": self.task} if self.task else {})
-            | dict(map(_setting, self.set or ()))
-        )
-
-    def _from_file(self) -> dict[str, Any]:
-        if self.spec is None:
-            return {}
-        try:
-            spec = json.loads(
-                self.spec if self.spec.lstrip().startswith("{") else Path(self.spec).read_bytes()
-            )
-        except ValueError as error:
-            raise InvalidSpecError(f"--spec is not JSON: {error}") from None
-        if not isinstance(spec, dict):
-            raise InvalidSpecError("--spec must be a JSON object")
-        return spec
-
-
-def _setting(pair: str) -> tuple[str, Any]:
-    key, equals, value = pair.partition("=")
-    if not equals:
-        raise InvalidSpecError(f"--set takes KEY=VALUE, not {pair!r}")
-    try:
-        return key, json.loads(value)
-    except ValueError:
-        return key, value
-
-
-def comma_parted(values: list[str] | None) -> list[str]:
-    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
+        given = "{}" if self.spec is None else self.spec
+        spec = read_spec(given if given.lstrip().startswith("{") else Path(given).read_bytes())
+        return spec | ({"task": self.task} if self.task else {}) | read_keys(self.set or [])
 
 
 def grouped(function: Callable[..., None]) -> Callable[..., None]:

@@ -7,9 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import typer
-
-from streamfit.cli.common import ExitCode, say
+from streamfit.cli.common import say
 from streamfit.files.options import FileError, listed
 from streamfit.files.spreadsheet import as_cell
 
@@ -69,11 +67,6 @@ class BadRows:
         if self._path and rows:
             with self._path.open(mode, encoding="utf-8", newline="") as file:
                 csv.writer(file).writerows(rows)
-
-
-def finish(rejected: int, taken: int) -> None:
-    if rejected:
-        raise typer.Exit(ExitCode.SOME_REJECTED if taken else ExitCode.FAILED)
 
 
 @contextmanager

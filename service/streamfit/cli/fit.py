@@ -7,17 +7,28 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from streamfit.cli.app import Section, command
-from streamfit.cli.common import AsJson, ExitCode, Token, Url, fail, say, show, show_json, show_table
-from streamfit.cli.file_options import BadRowsFile, Columns, File, Order, Reader, Spec, comma_parted, grouped
+from streamfit.cli.common import (
+    AsJson,
+    ExitCode,
+    Token,
+    Url,
+    exit_if_rejected,
+    fail,
+    say,
+    show,
+    show_json,
+    show_table,
+)
+from streamfit.cli.file_options import BadRowsFile, Columns, File, Order, Reader, Spec, grouped
 from streamfit.cli.file_reports import (
     FIGURES,
     BadRows,
     describe,
-    finish,
     note_compiling,
     progress,
     warn_if_sorted,
 )
+from streamfit.cli.typed_values import comma_parted
 from streamfit_client.settings import DEFAULT_URL
 
 if TYPE_CHECKING:
@@ -111,7 +122,7 @@ def fit(
     else:
         _show_fits(fits, bad_rows.count)
     _keep(fits, results, url, token)
-    finish(bad_rows.count + bad_test_rows.count, fits[0].learned)
+    exit_if_rejected(bad_rows.count + bad_test_rows.count, fits[0].learned)
 
 
 def _check_results(
@@ -164,9 +175,8 @@ def _fit(
 
 def _summary(fit: "Fit", rejected: int) -> dict[str, Any]:
     parts = {name: getattr(fit, name) for name in ("metrics", "window", "final", "test", "spec")}
-    dumped = {name: part and part.model_dump() for name, part in parts.items()}
     counts = {"optimizer": fit.spec.optimizer, "learned": fit.learned, "rejected": rejected}
-    return counts | dumped | {"diverged": fit.model.describe()["diverged"]}
+    return counts | parts | {"diverged": fit.model.describe()["diverged"]}
 
 
 def _show_fits(fits: list["Fit"], rejected: int) -> None:

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from streamfit.cli.app import Section, command
-from streamfit.cli.common import AsJson, ExitCode, Name, Token, Url, fail, say
-from streamfit.cli.remote import open_client, read_value, show_result
-from streamfit.settings import DEFAULT_URL
+from streamfit.cli.common import AsJson, ExitCode, Name, Token, Url, exit_if_rejected, fail, say, show_json
+from streamfit.cli.remote import open_client
+from streamfit.cli.typed_values import read_value
+from streamfit_client.settings import DEFAULT_URL
 
 
 @command(
@@ -40,13 +41,12 @@ def label(
         receipt = client.label_many(name, by_line.values(), wait=wait)
     lines = list(by_line)
     if as_json:
-        show_result(receipt)
+        show_json(receipt)
     for refusal in receipt.rejected:
         say(f"Line {lines[refusal.index]}: {refusal.reason}" if file else f"Error: {refusal.reason}")
     if receipt.accepted or file:
         say(f"Accepted {receipt.accepted:,} of {len(lines):,}. `streamfit status {name}` counts the matches.")
-    if receipt.rejected:
-        raise typer.Exit(ExitCode.SOME_REJECTED if receipt.accepted else ExitCode.FAILED)
+    exit_if_rejected(len(receipt.rejected), receipt.accepted)
 
 
 def _read_lines(file: typer.FileBinaryRead) -> dict[int, Any]:

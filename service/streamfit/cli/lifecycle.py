@@ -13,12 +13,13 @@ from typing import Annotated, Any
 
 import typer
 
-from streamfit import settings
 from streamfit.cli.common import ExitCode, fail, safe
+from streamfit_client import settings
 from streamfit_client.errors import StreamfitError
 
 log = logging.getLogger(__name__)
 
+READ_TOKEN_VARIABLE = "STREAMFIT_READ_TOKEN"
 GO = READY = b"."
 PORT_RELEASE_SECONDS = 2  # for the server of a killed `up` to notice and leave
 
@@ -30,7 +31,7 @@ Processes = Annotated[int, typer.Option(min=1, max=256, metavar="N", help="How m
 ReadToken = Annotated[
     str | None,
     typer.Option(
-        envvar=settings.READ_TOKEN_VARIABLE, metavar="TOKEN", help="A second token, which can change nothing."
+        envvar=READ_TOKEN_VARIABLE, metavar="TOKEN", help="A second token, which can change nothing."
     ),
 ]
 SupervisorLink = Annotated[int | None, typer.Option("--supervisor", hidden=True)]

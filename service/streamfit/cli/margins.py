@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from streamfit.cli.app import Section, command
-from streamfit.cli.common import AsJson, say, show, show_json, show_table
+from streamfit.cli.common import AsJson, exit_if_rejected, say, show, show_json, show_table
 from streamfit.cli.file_options import Columns, File, Reader, grouped
-from streamfit.cli.file_reports import BadRows, describe, finish, note_compiling, progress
+from streamfit.cli.file_reports import BadRows, describe, note_compiling, progress
 
 _SHOWN_WEIGHTS = 6
 
@@ -59,7 +59,7 @@ def margins(
     if plot:
         plots.plot_margins(result, plot)
         say(f"Drew {plot}.")
-    finish(summary["rejected"], summary["samples"])
+    exit_if_rejected(summary["rejected"], summary["samples"])
 
 
 def _show_summary(summary: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Creating, listing, deleting, exporting and importing models."""
 
-import json
 import sys
 import tempfile
 from pathlib import Path
@@ -10,8 +9,9 @@ import typer
 
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import AsJson, ExitCode, Name, Token, Url, fail, say, show_json, show_table
-from streamfit.cli.remote import Wait, open_client, read_keys, show_result
-from streamfit.settings import DEFAULT_URL
+from streamfit.cli.remote import Wait, open_client
+from streamfit.cli.typed_values import read_keys, read_spec
+from streamfit_client.settings import DEFAULT_URL
 
 
 @command(
@@ -38,19 +38,11 @@ def create(
     """Create a model. Creating the same one again is harmless."""
     typed = read_keys([*(keys or ()), *([f"task={task}"] if task else ())])
     with open_client(url, token) as client:
-        status = client.create(name, (_read_spec(spec) if spec else {}) | typed)
+        status = client.create(name, (read_spec(spec.read()) if spec else {}) | typed)
     if as_json:
-        show_result(status)
+        show_json(status)
     else:
         say(f"Model {name} is ready: {status.spec.task}, {status.learned:,} samples learned.")
-
-
-def _read_spec(file: typer.FileBinaryRead) -> dict[str, Any]:
-    try:
-        spec = json.loads(file.read())
-    except (ValueError, RecursionError) as error:
-        fail(f"the spec is not JSON: {error}")
-    return spec if isinstance(spec, dict) else fail("the spec must be a JSON object")
 
 
 @command(Section.MODELS, "streamfit list", "streamfit list --json", name="list")
@@ -59,7 +51,7 @@ def list_models(url: Url = DEFAULT_URL, token: Token = None, as_json: AsJson = F
     with open_client(url, token) as client:
         listing = client.models()
     if as_json:
-        return show_result(listing)
+        return show_json(listing)
     if listing.models:
         header = ("NAME", "TASK", "LEARNED", "REJECTED", "BACKLOG", "ERROR", "MAE", "NOTES")
         show_table(header, map(_summary, listing.models))
@@ -170,6 +162,6 @@ def import_model(
     with open_client(url, token) as client:
         status = client.import_model(name, file.read(), replace=replace)
     if as_json:
-        show_result(status)
+        show_json(status)
     else:
         say(f"Imported {name}: {status.spec.task}, {status.learned:,} samples learned.")

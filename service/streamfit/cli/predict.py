@@ -13,9 +13,22 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from typer import Argument, Option
 
 from streamfit.cli.app import Section, command
-from streamfit.cli.common import AsJson, ExitCode, Name, Token, Url, fail, safe, say, show_json, show_table
+from streamfit.cli.common import (
+    AsJson,
+    ExitCode,
+    Name,
+    Token,
+    Url,
+    exit_if_rejected,
+    fail,
+    safe,
+    say,
+    show_json,
+    show_table,
+)
 from streamfit.cli.file_options import Reader, grouped
-from streamfit.cli.file_reports import BadRows, finish, progress
+from streamfit.cli.file_reports import BadRows, note_compiling, progress
+from streamfit.cli.typed_values import read_value
 from streamfit.files.options import Reading, listed
 from streamfit.files.spreadsheet import as_cell
 from streamfit_client.settings import DEFAULT_URL
@@ -24,6 +37,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from streamfit_client.results import Prediction, Predictions
+
+_ANSWER = ("prediction", "score", "probability")
 
 Inputs = Annotated[
     list[str],
@@ -92,6 +107,7 @@ def _live(name: str, id: str | None, url: str, token: str | None, stack: ExitSta
 def _saved(path: str) -> _Predictor:
     from streamfit.offline.saved import load
 
+    note_compiling()
     saved = load(path)
     return _Predictor(
         saved.predict, saved.predict_many, lambda: (saved.model.spec, saved.model.describe()["features"])
@@ -119,10 +135,7 @@ def _one_sample(inputs: list[str]) -> Any:
 
 def _typed(value: str) -> Any:
     """As JSON would have it, so that 00420 stays a string. So does 1.50, which may name a category."""
-    try:
-        parsed = json.loads(value)
-    except ValueError:
-        return value
+    parsed = read_value(value)
     return value if isinstance(parsed, int | float) and json.dumps(parsed) != value else parsed
 
 
@@ -146,9 +159,6 @@ def _show_one(prediction: "Prediction", as_json: bool) -> None:
         show_table(["feature", "contribution"], [("(bias)", why.bias), *strongest])
 
 
-_ANSWER = ("prediction", "score", "probability")
-
-
 def _predict_file(predictor: _Predictor, file: str, reader: Reader, as_json: bool) -> None:
     from streamfit.files.chunks import BadRow, tracked
     from streamfit.files.dataset import known_roles
@@ -170,7 +180,7 @@ def _predict_file(predictor: _Predictor, file: str, reader: Reader, as_json: boo
             total += len(rows)
     if not total:
         fail(f"{source.name}: it has no rows")
-    finish(bad_rows.count, total - bad_rows.count)
+    exit_if_rejected(bad_rows.count, total - bad_rows.count)
 
 
 def _compare_columns(reading: Reading) -> None:

@@ -9,9 +9,20 @@ import typer
 from typer import Option
 
 from streamfit.cli.app import Section, command
-from streamfit.cli.common import AsJson, Name, Token, Url, fail, loading, say, show, show_json
+from streamfit.cli.common import (
+    AsJson,
+    Name,
+    Token,
+    Url,
+    exit_if_rejected,
+    fail,
+    loading,
+    say,
+    show,
+    show_json,
+)
 from streamfit.cli.file_options import BadRowsFile, Columns, File, Order, Reader, Spec, grouped
-from streamfit.cli.file_reports import BadRows, describe, figures, finish, progress, warn_if_sorted
+from streamfit.cli.file_reports import BadRows, describe, figures, progress, warn_if_sorted
 from streamfit_client.errors import StreamfitError, UnknownModelError, WaitTimeoutError
 from streamfit_client.settings import DEFAULT_URL
 
@@ -74,10 +85,10 @@ def push(
         describe(dataset)
         summary = _push(client, status, dataset, sending)
     if as_json:
-        show_json(summary | {"metrics": summary["metrics"] and summary["metrics"].model_dump()})
+        show_json(summary)
     else:
         _show_summary(summary)
-    finish(summary["rejected"], summary["accepted"])
+    exit_if_rejected(summary["rejected"], summary["accepted"])
 
 
 def _existing(client: "Client", name: str, may_create: bool) -> "ModelStatus | None":
@@ -95,8 +106,7 @@ def _require_same(status: "ModelStatus", chosen: dict[str, Any], positive: str |
 
     current = status.spec.model_dump()
     changed = [role for role in ROLES if not set(chosen.get(role, ())) <= set(current[role])]
-    keys = {key: value for key, value in chosen.items() if key not in ROLES}
-    changed += [key for key, value in keys.items() if value != current.get(key)]
+    changed += [key for key, value in chosen.items() if key not in ROLES and value != current.get(key)]
     if changed and ModelSpec.parse(status.spec.model_dump(exclude_defaults=True) | chosen) == status.spec:
         changed = []
     if positive is not None and (status.spec.task != "binary" or status.spec.read_label(positive) != 1):
@@ -179,7 +189,8 @@ def _learned(client: "Client", before: "ModelStatus") -> "ModelStatus | None":
         try:
             return client.status(before.name, wait=True)
         except WaitTimeoutError:
-            if learned == (learned := client.status(before.name).learned):
+            earlier, learned = learned, client.status(before.name).learned
+            if learned == earlier:
                 raise
 
 

@@ -7,8 +7,8 @@ import typer
 
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import AsJson, ExitCode, Name, Token, Url, fail, say, show_json, show_table
-from streamfit.cli.remote import Wait, open_client, show_file, show_result
-from streamfit.settings import DEFAULT_URL
+from streamfit.cli.remote import Wait, open_client, show_file
+from streamfit_client.settings import DEFAULT_URL
 
 if TYPE_CHECKING:
     from streamfit_client.results import RejectedSample
@@ -75,7 +75,7 @@ def rejected(
             return show_file(client.rejected_jsonl(name, wait=wait))
         found = client.rejected(name, limit=_count(limit, as_json), wait=wait)
     if as_json:
-        return show_result(found)
+        return show_json(found)
     if found.rejected:
         rows = ((each.entry, each.index, each.reason, _preview(each)) for each in found.rejected)
         show_table(("ENTRY", "ROW", "REASON", "CONTENT"), rows)

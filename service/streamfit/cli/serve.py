@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from streamfit import settings
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import RedisUrl, Token, loading
 from streamfit.cli.lifecycle import (
@@ -21,6 +20,7 @@ from streamfit.cli.lifecycle import (
     start_logging,
     wait_for_go,
 )
+from streamfit_client import settings
 
 
 @command(Section.SERVICE, "streamfit serve --redis redis://127.0.0.1:6379 --processes 4")

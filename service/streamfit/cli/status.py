@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from streamfit.cli.app import Section, command
-from streamfit.cli.common import AsJson, Name, Token, Url, show, show_table
-from streamfit.cli.remote import Timeout, Wait, open_client, show_result
-from streamfit.settings import DEFAULT_URL
+from streamfit.cli.common import AsJson, Name, Token, Url, show, show_json, show_table
+from streamfit.cli.remote import Timeout, Wait, open_client
+from streamfit_client.settings import DEFAULT_URL
 
 if TYPE_CHECKING:
     from streamfit_client.status import ModelStatus
@@ -27,7 +27,7 @@ def status(
     with open_client(url, token) as client:
         found = client.status(name, wait=wait, timeout=timeout)
     if as_json:
-        return show_result(found)
+        return show_json(found)
     for fact, value in _facts(found):
         show(f"{fact:<12}{value}")
     if figures := list(_figures(found)):

@@ -15,7 +15,6 @@ from typing import Self
 
 import typer
 
-from streamfit import settings
 from streamfit.cli.common import ExitCode
 from streamfit.cli.lifecycle import (
     GO,
@@ -29,6 +28,7 @@ from streamfit.cli.lifecycle import (
 )
 from streamfit.processes import Child
 from streamfit.store.embedded import EmbeddedRedis
+from streamfit_client import settings
 from streamfit_client.errors import StreamfitError
 
 log = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ class Supervisor:
     def __init__(
         self,
         *,
-        data: Path = settings.DEFAULT_DATA,
+        data: Path,
         redis_url: str | None = None,
         host: str = settings.DEFAULT_HOST,
         port: int = settings.DEFAULT_PORT,

@@ -4,17 +4,17 @@ from typing import Annotated
 
 import typer
 
-from streamfit import settings
 from streamfit.cli.app import Section, command
-from streamfit.cli.common import Data, RedisUrl, Token, fail, say, show
-from streamfit.cli.lifecycle import Host, Port, Processes, ReadToken
+from streamfit.cli.common import DEFAULT_DATA, Data, RedisUrl, Token, fail, say, show
+from streamfit.cli.lifecycle import READ_TOKEN_VARIABLE, Host, Port, Processes, ReadToken
 from streamfit.cli.supervisor import Supervisor
 from streamfit.store.embedded import EmbeddedRedis
+from streamfit_client import settings
 
 
 @command(Section.SERVICE, "streamfit up", "streamfit up --data ~/models --port 8800")
 def up(
-    data: Data = settings.DEFAULT_DATA,
+    data: Data = DEFAULT_DATA,
     redis_url: RedisUrl = None,
     host: Host = settings.DEFAULT_HOST,
     port: Port = settings.DEFAULT_PORT,
@@ -27,7 +27,7 @@ def up(
     Without --redis, a durable Redis that only you can reach is started in the data folder, and installed
     first if there is none. A process that dies is started again. Ctrl-C stops them all.
     """
-    variables = {settings.TOKEN_VARIABLE: token or "", settings.READ_TOKEN_VARIABLE: read_token or ""}
+    variables = {settings.TOKEN_VARIABLE: token or "", READ_TOKEN_VARIABLE: read_token or ""}
     with Supervisor(
         data=data, redis_url=redis_url, host=host, port=port, processes=processes, variables=variables
     ) as service:
@@ -45,7 +45,7 @@ def up(
     name="redis-url",
 )
 def print_redis_url(
-    data: Data = settings.DEFAULT_DATA,
+    data: Data = DEFAULT_DATA,
     socket: Annotated[bool, typer.Option("--socket", help="Print the socket's path instead.")] = False,
 ) -> None:
     """Print the URL of the embedded Redis, for producers and replicas.

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamfit import settings
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import Token, Url, safe
+from streamfit_client import settings
 from streamfit_client.errors import UnavailableError
 
 if TYPE_CHECKING:

@@ -95,7 +95,7 @@ class Source:
 def as_utf8(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     """Whole characters, with no byte-order mark and with every line ending as a line feed."""
     try:
-        b"a".decode(encoding, "ignore")
+        b"a".decode(encoding, "ignore")  # refuses codecs such as zlib too
         is_utf8 = codecs.lookup(encoding).name == "utf-8"
     except LookupError:
         raise FileError(f"--encoding {encoding!r} is not a text encoding") from None
@@ -103,8 +103,7 @@ def as_utf8(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
     decoder, line = io.IncrementalNewlineDecoder(characters, translate=True), 1
     try:
         for piece in pieces:
-            is_plain = is_utf8 and decoder.getstate() == (b"", 0) and b"\r" not in piece and piece.isascii()
-            yield (data := piece if is_plain else decoder.decode(piece).encode())
+            yield (data := decoder.decode(piece).encode())
             line += count_lines(data)
         yield decoder.decode(b"", final=True).encode()
     except UnicodeError as error:

@@ -11,28 +11,26 @@ from streamfit.files.chunks import samples_of
 from streamfit.files.dataset import Dataset, known_roles
 from streamfit.files.options import ReadOptions
 from streamfit_client import batches
-from streamfit_client.spec import ModelSpec
 
 
 def open_data(
     data: Any,
     labels: Any,
     options: ReadOptions,
-    spec: Mapping[str, Any] | ModelSpec | None,
+    spec: Mapping[str, Any],
     *,
     positive: str | None = None,
     known: Mapping[str, str] | None = None,
 ) -> Dataset:
     """A path, or anything that `Producer.send_many` takes."""
-    chosen = spec.model_dump(exclude_unset=True) if isinstance(spec, ModelSpec) else spec
     if isinstance(data, str | PathLike):
         if labels is not None:
             raise TypeError("a file holds its own labels: name their column with label=")
-        return Dataset(data, options, chosen, positive=positive, known=known)
+        return Dataset(data, options, spec, positive=positive, known=known)
     given = options.label if labels is None else labels
     samples = batches.to_samples(data, given, weights=options.weight, labelled=True)
     rows = samples if batches.is_table(samples) else list(samples)
-    return Dataset(rows, None, chosen, positive=positive, known=known)
+    return Dataset(rows, None, spec, positive=positive, known=known)
 
 
 def open_test(test: Any, options: ReadOptions, training: Dataset) -> Dataset:

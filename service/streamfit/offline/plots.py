@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from streamfit.model import Model
 from streamfit.offline.inputs import model_samples
 from streamfit_client.errors import StreamfitError
 
@@ -72,8 +73,6 @@ def _draw_curves(axes: Any, fits: Sequence["Fit"]) -> None:
 
 def _two_features(fit: "Fit") -> tuple[list[str], np.ndarray, list[Any]] | None:
     """Their names, their raw values and the labels."""
-    from streamfit.model import Model
-
     if (
         fit.spec.task == "regression"
         or fit.sample is None

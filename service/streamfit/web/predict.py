@@ -6,7 +6,6 @@ from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 
 from streamfit.features.samples import Row, Samples, is_nested, table_rows
-from streamfit.ledger.entries import read_id
 from streamfit.replica import Follower
 from streamfit.web import schemas
 from streamfit.web.inputs import ModelCall, OnModel
@@ -14,13 +13,12 @@ from streamfit.web.quick import Answer, provenance_of
 from streamfit.web.recorder import remembered
 from streamfit.web.replies import Json
 from streamfit_client.errors import HTTPError, InvalidSampleError
+from streamfit_client.labels import read_id
 
 router = APIRouter(prefix="/v1/models/{name}", tags=["Predict and learn"])
 
 MAX_EXPLAINED = 1_000
 MAX_PROBABILITIES = 10_000_000
-
-
 _ROWS_PER_LOCK = 2_048  # so that a large batch holds up neither checkpoints nor other callers
 
 

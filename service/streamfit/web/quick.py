@@ -1,16 +1,17 @@
 """A few valid samples for a loaded model are answered in the event loop, ahead of FastAPI and its threads."""
 
+import functools
 from typing import Any
 
 import msgspec
 import pydantic_core
 
-from streamfit.ledger.entries import read_id
 from streamfit.replica import Follower
 from streamfit.web.backend import Backend
 from streamfit.web.inputs import MSGPACK, form_of
 from streamfit.web.recorder import remembered
 from streamfit_client.errors import StreamfitError
+from streamfit_client.labels import read_id
 
 Answer = dict[str, Any]
 
@@ -19,7 +20,7 @@ _MOST_SAMPLES = 100
 _LOCK_SECONDS = 0.01  # a checkpoint's changes take less; the loop must not wait out an export
 _PLAIN_KEYS = frozenset(("features", "id"))
 _READERS: dict[bytes | None, Any] = {
-    b"application/json": pydantic_core.from_json,
+    b"application/json": functools.partial(pydantic_core.from_json, cache_strings="keys"),
     MSGPACK.encode(): msgspec.msgpack.decode,
 }
 _encode = msgspec.json.Encoder().encode

@@ -57,9 +57,8 @@ def _explain(error: Exception) -> tuple[int, str]:
         case errors.HTTPError() if error.status:
             return error.status, str(error)
         case errors.StreamfitError():
-            return next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 503), str(
-                error
-            )
+            statuses = (status for kind, status in _STATUSES.items() if isinstance(error, kind))
+            return next(statuses, 503), str(error)
         case HTTPException():
             return error.status_code, error.detail.lower()
         case RequestValidationError():
