@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import uuid
 from decimal import Decimal
 
 import numpy as np
@@ -103,6 +104,25 @@ def test_parquet_keeps_its_types(read):
         as_parquet(pa.table(columns | {"Label": pa.array(["a", "b"]).dictionary_encode()})), name="data"
     )
     assert result.samples[0] == {"features": {"zip": "00420", "cost": 1.5}, "label": "a"}
+
+
+@pytest.mark.parametrize(
+    ("column", "first"),
+    [
+        (pa.array(["a", "b", "c"], pa.string_view()), "b"),
+        (pa.array([{"x": "a"}] * 3, pa.struct({"x": pa.string_view()})), {"x": "a"}),
+        (pa.array([uuid.UUID(int=0).bytes] * 2 + [None], pa.uuid()), str(uuid.UUID(int=0))),
+    ],
+)
+def test_parquet_of_rarer_types_can_lose_a_bad_row(read, column, first):
+    labels = pa.array([None, 1, 0], pa.float32()).cast(pa.float16())
+    result = read(as_parquet(pa.table({"x": column, "label": labels})), name="data")
+    assert (result.column("x")[0], result.labels, len(result.bad)) == (first, [1, 0], 1)
+
+
+def test_a_label_of_bytes_is_named_as_the_cause(read):
+    with pytest.raises(FileError, match="holds binary"):
+        read(as_parquet(pa.table({"x": [1, 2], "label": [b"a", b"b"]})), name="data")
 
 
 def test_libsvm_is_read_as_scikit_learn_writes_it(read, small_blocks):

@@ -10,7 +10,7 @@ import streamfit
 from streamfit.files.journal import Journal
 from streamfit_client import Client
 from streamfit_client.errors import UnavailableError
-from tests.support import STREAMFIT, wait_until
+from tests.support import STREAMFIT, run_cli, wait_until
 
 ROWS = 600
 
@@ -177,6 +177,13 @@ def test_predict_warns_of_a_mistyped_name(service, model_name, data):
     assert "nothing is added for 'X':" in result.stderr
     assert "explanation" not in json.loads(result.stdout)
     assert not service.invoke("predict", model_name, "zip=00420", "x=1.5").stderr
+
+
+def test_a_class_that_the_locale_lacks_is_escaped(service, model_name, tmp_path):
+    (path := tmp_path / "data.csv").write_bytes(("x,label\n" + "1,Zürich\n-1,Oslo\n" * 9).encode())
+    service.invoke("push", model_name, str(path))
+    done = run_cli("predict", model_name, path, "--url", service.url, env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, r"Z\xfcrich" in done.stdout) == (0, True)
 
 
 def test_predictions_stay_text_in_a_spreadsheet(service, model_name, tmp_path):

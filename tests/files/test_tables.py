@@ -233,3 +233,8 @@ def test_what_pythons_csv_module_writes_is_read_back(tmp_path_factory, rows, del
     with mock.patch("streamfit.files.source.BLOCK_BYTES", block):
         result = read_path(path)
     assert list(zip(result.column("x"), result.column("words"), result.labels, strict=True)) == rows
+
+
+@pytest.mark.parametrize("space", ["", " ", "\t", "\u00a0", "\u3000"])
+def test_spaces_of_any_script_are_trimmed_from_categories(read, space):
+    assert read(f"city,label\nLyon{space},1\nOslo,0\n").column("city") == ["Lyon", "Oslo"]

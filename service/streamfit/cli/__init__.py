@@ -4,6 +4,7 @@
 """
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -34,6 +35,8 @@ def load_app(command: str = "") -> typer.Typer:
 def main() -> None:
     sys.meta_path.insert(0, _RefuseUnwanted())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a spinning thread for each core
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a class or name that the locale lacks
     with loading():
         load_app(*sys.argv[1:2])
     app(prog_name="streamfit")

@@ -10,6 +10,7 @@ from streamfit.files.chunks import make_chunk, split, struct_of
 from streamfit.files.options import FileError, Reading
 from streamfit.files.source import BLOCK_BYTES
 from streamfit_client.samples import SAMPLE_KEYS
+from streamfit_client.tables import entry_schema
 
 BATCH_ROWS = 1 << 16
 
@@ -22,6 +23,13 @@ _KINDS: list[tuple[Callable[[Any], bool], str]] = [
     (pa.types.is_map, "sparse"),
     (pa.types.is_nested, "list"),
 ]
+_LABEL_TYPES = (
+    pa.types.is_boolean,
+    pa.types.is_integer,
+    pa.types.is_floating,
+    pa.types.is_string,
+    pa.types.is_null,
+)
 
 
 def read_parquet(file: Any, reading: Reading, on_progress: Callable[[float], None]) -> Iterator[pa.Table]:
@@ -51,6 +59,7 @@ def read_batches(batches: Iterable[pa.RecordBatch], reading: Reading) -> Iterato
     for batch in batches:
         if not reading.columns:
             label, weight = reading.name_columns(batch.schema.names)
+        batch = batch.cast(entry_schema(pa.table(batch)))  # Arrow can't filter or sort string views
         columns = [_plain(column) for column in batch.columns]
         named = {name: columns[at] for at, name in enumerate(reading.columns) if at not in (label, weight)}
         labels, weights = (None if at is None else columns[at] for at in (label, weight))
@@ -61,13 +70,17 @@ def read_batches(batches: Iterable[pa.RecordBatch], reading: Reading) -> Iterato
             reading.kinds.update({name: _kind(name, column.type, reading) for name, column in named.items()})
             used = {name: column for name, column in named.items() if reading.kinds[name] != "ignore"}
             features = struct_of(used, len(batch))
-        if labels is not None and pa.types.is_dictionary(labels.type):
-            labels = labels.dictionary_decode()
-        if labels is not None and _kind("", labels.type, reading) not in ("boolean", "numeric", "string"):
-            raise FileError(f"the label's column holds {labels.type}, not numbers, strings or booleans")
+        labels = None if labels is None else _checked_labels(labels)
         lines = np.arange(len(batch)) + first_row
         first_row += len(batch)
         yield from split(make_chunk(features, lines, {}, label=labels, weight=weights), BLOCK_BYTES * 3 // 2)
+
+
+def _checked_labels(labels: pa.Array) -> pa.Array:
+    labels = labels.dictionary_decode() if pa.types.is_dictionary(labels.type) else labels
+    if not any(test(labels.type) for test in _LABEL_TYPES):
+        raise FileError(f"the label's column holds {labels.type}, not numbers, strings or booleans")
+    return labels
 
 
 def _inner_kinds(features: Any, reading: Reading) -> dict[str, str]:
@@ -78,6 +91,8 @@ def _inner_kinds(features: Any, reading: Reading) -> dict[str, str]:
 
 
 def _plain(column: pa.Array) -> pa.Array:
+    if isinstance(column.type, pa.UuidType):
+        return pa.array([value and str(value) for value in column.to_pylist()], pa.string())
     return column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
 
 
