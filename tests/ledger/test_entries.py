@@ -1,4 +1,5 @@
 import base64
+import gc
 
 import msgspec
 import pyarrow as pa
@@ -84,6 +85,23 @@ def test_the_rejected_list_is_bounded_but_counts_all(monkeypatch):
     stream.add(json=b"x" * 5_000)
     assert (stream.ledger.rejected()[0]["truncated"], stream.ledger.report()["rejected"]) == (True, 501)
     assert stream.ledger.set_aside.table.size <= 3_000
+
+
+def test_consuming_leaves_nothing_to_the_cycle_collector():
+    """A worker seldom runs it, so a cycle would keep whole pages in memory."""
+    stream = Stream()
+    entries = [{"json": GOOD}, {"json": [7, {"features": {"a": "x"}, "label": 1}]}, {"json": b"{"}]
+    entries += [{"arrow": as_arrow([GOOD] * 5_000)}, {"arrow": b"?"}, {"labels": {"id": 1, "label": 9}}]
+    for _ in range(2):  # The first round may compile and import.
+        gc.collect()
+        gc.disable()
+        try:
+            for entry in entries:
+                stream.add(**entry)
+            found = gc.collect()
+        finally:
+            gc.enable()
+    assert found == 0
 
 
 def test_a_retry_counts_once_and_a_repeat_twice():

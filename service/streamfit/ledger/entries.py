@@ -6,7 +6,6 @@ import msgspec
 import pydantic_core
 
 from streamfit_client.errors import InvalidSampleError
-from streamfit_client.labels import read_id as read_id
 from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES, MAX_ID_CHARACTERS
 
 Fields = dict[bytes, bytes]

@@ -1,6 +1,7 @@
 """The worker's one learning thread: it gives each model with work to do a turn of one page."""
 
 import contextlib
+import gc
 import itertools
 import logging
 import math
@@ -30,6 +31,7 @@ _SHORTEST_LEASE_SECONDS = 0.1
 _STOP_CHECK_SECONDS = 0.1
 _MOST_READING_AHEAD = 3
 _SWITCH_SECONDS = 0.0002  # the threads that read and commit need the GIL back after each socket call
+_YOUNG_OBJECTS = 10_000  # a page of small entries makes about as many, and none is worth a collection
 
 
 def run_worker(
@@ -43,6 +45,7 @@ def run_worker(
     if not _SHORTEST_LEASE_SECONDS <= lease_seconds < math.inf:
         raise InvalidSettingError(f"a lease must last {_SHORTEST_LEASE_SECONDS} seconds or more")
     sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_YOUNG_OBJECTS)
     with contextlib.closing(Catalog(redis_url)) as catalog, explained():
         catalog.check()
         warm_up()
