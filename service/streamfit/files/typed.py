@@ -23,13 +23,7 @@ _KINDS: list[tuple[Callable[[Any], bool], str]] = [
     (pa.types.is_map, "sparse"),
     (pa.types.is_nested, "list"),
 ]
-_LABEL_TYPES = (
-    pa.types.is_boolean,
-    pa.types.is_integer,
-    pa.types.is_floating,
-    pa.types.is_string,
-    pa.types.is_null,
-)
+_OTHER_LABEL_TYPES = pa.bool_(), pa.string(), pa.large_string(), pa.null()
 
 
 def read_parquet(file: Any, reading: Reading, on_progress: Callable[[float], None]) -> Iterator[pa.Table]:
@@ -78,7 +72,8 @@ def read_batches(batches: Iterable[pa.RecordBatch], reading: Reading) -> Iterato
 
 def _checked_labels(labels: pa.Array) -> pa.Array:
     labels = labels.dictionary_decode() if pa.types.is_dictionary(labels.type) else labels
-    if not any(test(labels.type) for test in _LABEL_TYPES):
+    is_number = pa.types.is_integer(labels.type) or pa.types.is_floating(labels.type)
+    if not is_number and labels.type not in _OTHER_LABEL_TYPES:
         raise FileError(f"the label's column holds {labels.type}, not numbers, strings or booleans")
     return labels
 

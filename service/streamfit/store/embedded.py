@@ -36,6 +36,10 @@ CONFIG = {
     "rdbcompression": "no",
     "loglevel": "warning",
 }
+_ENVIRONMENT = {
+    "LC_ALL": "C",  # Redis refuses to start under an unknown locale
+    "JE_MALLOC_CONF": "thp:always",  # with huge pages, each large entry costs few page faults
+}
 LONGEST_SOCKET_PATH = 100  # systems allow 104 to 108 bytes
 COMPACT_ABOVE_BYTES = 16 << 20
 POLL_SECONDS = 0.005
@@ -94,7 +98,7 @@ class EmbeddedRedis:
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 pass_fds=[lock.fileno()],
-                env={**os.environ, "LC_ALL": "C"},  # Redis refuses to start under an unknown locale
+                env=os.environ | _ENVIRONMENT,
                 umask=0o077,
             )
 
