@@ -50,7 +50,7 @@ def working(url, **options):
 
 
 def bases_at_every_commit():
-    return mock.patch.object(Committer, "_is_log_long_with", return_value=True)
+    return mock.patch.object(Committer, "_needs_base", return_value=True)
 
 
 def stored(redis, name):

@@ -105,7 +105,10 @@ class Committer:
     def _commit(self, may_block: bool) -> None:
         started = time.monotonic()
         commit = self._take_changes()
-        base = self._take_base() if self._is_log_long_with(commit.delta) else None
+        self._log_bytes += len(commit.delta)
+        self._log_deltas += 1
+        self._model_bytes = max(self._model_bytes, len(commit.delta))
+        base = self._take_base() if self._needs_base() else None
         write = partial(self._write, commit, base, time.monotonic() - started)
         if may_block and len(commit.delta) <= INLINE_BYTES and not commit.snapshots and not base:
             write()
@@ -128,10 +131,7 @@ class Committer:
         self._entries, self._bytes, self._is_awaited = 0, 0, False
         return commit
 
-    def _is_log_long_with(self, delta: bytes) -> bool:
-        self._log_bytes += len(delta)
-        self._log_deltas += 1
-        self._model_bytes = max(self._model_bytes, len(delta))
+    def _needs_base(self) -> bool:
         most_bytes = max(_LOG_PER_BASE * self._model_bytes, _SMALLEST_LOG_BYTES)
         most_deltas = max(self._model_bytes // _BASE_BYTES_PER_DELTA, _FEWEST_DELTAS)
         return self._log_bytes > most_bytes or self._log_deltas > most_deltas
