@@ -100,12 +100,8 @@ def test_a_broken_file_says_where(read, content, message):
 
 def test_parquet_keeps_its_types(read):
     columns = {"zip": ["00420", "7"], "cost": [Decimal("1.5"), None], "__index_level_0__": [4, 9]}
-    result = read(
-        as_parquet(
-            pa.table(columns | {"Label": pa.array(["a", "b"], pa.large_string()).dictionary_encode()})
-        ),
-        name="data",
-    )
+    labels = pa.array(["a", "b"], pa.large_string()).dictionary_encode()
+    result = read(as_parquet(pa.table(columns | {"Label": labels})), name="data")
     assert result.samples[0] == {"features": {"zip": "00420", "cost": 1.5}, "label": "a"}
 
 

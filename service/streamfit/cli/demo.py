@@ -13,7 +13,7 @@ import typer
 
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import Token, say, show
-from streamfit.cli.lifecycle import Port
+from streamfit.cli.daemon import Port
 from streamfit.cli.supervisor import Supervisor
 from streamfit_client import settings
 

@@ -6,7 +6,7 @@ import typer
 
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import RedisUrl, Token, loading
-from streamfit.cli.lifecycle import (
+from streamfit.cli.daemon import (
     Host,
     Port,
     Processes,

@@ -16,7 +16,7 @@ from typing import Self
 import typer
 
 from streamfit.cli.common import ExitCode
-from streamfit.cli.lifecycle import (
+from streamfit.cli.daemon import (
     GO,
     READY,
     http_url,

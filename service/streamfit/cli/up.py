@@ -6,7 +6,7 @@ import typer
 
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import DEFAULT_DATA, Data, RedisUrl, Token, fail, say, show
-from streamfit.cli.lifecycle import READ_TOKEN_VARIABLE, Host, Port, Processes, ReadToken
+from streamfit.cli.daemon import READ_TOKEN_VARIABLE, Host, Port, Processes, ReadToken
 from streamfit.cli.supervisor import Supervisor
 from streamfit.store.embedded import EmbeddedRedis
 from streamfit_client import settings

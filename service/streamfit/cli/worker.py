@@ -10,7 +10,7 @@ import typer
 
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import RedisUrl, loading
-from streamfit.cli.lifecycle import (
+from streamfit.cli.daemon import (
     SupervisorLink,
     given_redis,
     load_kernels,
