@@ -1,5 +1,7 @@
 """Cells from an Arrow table, read in place from its validated buffers."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamfit.features.cells import (
@@ -15,13 +17,24 @@ from streamfit.features.cells import (
 )
 from streamfit.features.strings import hash_bytes, write_whole
 from streamfit.jit import Record, inline, kernel, subroutine
-from streamfit.jit.machine import address_of, bits_of, load8, load32, load64, single_from_bits
+from streamfit.jit.machine import address_of, bits_of, load8, load16, load32, load64, single_from_bits
 from streamfit_client.limits import MAX_SAMPLE_VALUES
 
 # Row r's value is item first + r * stride; for lists and maps, the items that `ranges` gives.
-# `is_words`: eight bytes a row, and no nulls. From `valid` to `name`, addresses, or 0 where none applies.
-_FIELDS = "type width first stride listed is_words valid values offsets ranges keys name name_size key"
+# A decimal is a whole number over `divisor`. From `valid` to `name`, addresses, or 0 where none applies.
+_FIELDS = "type width first stride listed divisor valid values offsets ranges keys name name_size key"
 COLUMN = np.dtype([(field, "i8") for field in _FIELDS.split()])
+
+
+class Buffers(NamedTuple):
+    """What reading a column's items takes, by value, so that it stays in registers."""
+
+    type: int
+    width: int
+    divisor: float
+    valid: int
+    values: int
+    offsets: int
 
 
 @kernel
@@ -58,15 +71,10 @@ def _read_flat(columns: np.ndarray, row: int, first_cell: int) -> tuple[int, int
     at = first_cell
     for index in range(len(columns)):
         column, cell = columns[index], cell_at(at)
-        item = column.first + row * column.stride
-        if column.is_words:
-            _copy_name(cell, column)
-            set_value(cell, column.type, load64(column["values"] + 8 * item), 0)
-            at += CELL_BYTES
-        elif column.ranges:
+        if column.ranges:
             return index, (at - first_cell) // CELL_BYTES
-        elif _read_value(cell, column, item):
-            _copy_name(cell, column)
+        if _read_value(cell, column, column.first + row * column.stride):
+            copy_name(cell, column)
             at += CELL_BYTES
     return len(columns), (at - first_cell) // CELL_BYTES
 
@@ -80,7 +88,7 @@ def _read_items(
     for item in range(first, load64(column.ranges + 8 * row + 8)):
         cell = cells[count]
         if column.type == Type.TAG:
-            _copy_name(cell, column)
+            copy_name(cell, column)
         else:
             digits = free + column.name_size + 1
             size = write_whole(digits, load64(column["keys"] + 8 * item) if column["keys"] else item - first)
@@ -94,24 +102,46 @@ def _read_items(
 
 
 @inline
-def _copy_name(cell: Record, column: Record) -> None:
-    cell.key, cell.name, cell.name_size, cell.listed = (
-        column.key,
-        column.name,
-        column.name_size,
-        column.listed,
-    )
+def copy_name(cell: Record, column: Record) -> None:
+    cell.key, cell.name, cell.name_size = column.key, column.name, column.name_size
+    cell.listed = column.listed
 
 
 @inline
 def _read_value(cell: Record, column: Record, item: int) -> bool:
-    if column.valid and not load8(column.valid + (item >> 3)) >> (item & 7) & 1:
-        return False
-    if column.offsets:
-        at = column.offsets + item * column.width
-        start, end = (load32(at), load32(at + 4)) if column.width == 4 else (load64(at), load64(at + 8))
-        return set_value(cell, column.type, column["values"] + start, end - start)
-    at = column["values"] + item * column.width
-    return set_value(
-        cell, column.type, load64(at) if column.width == 8 else bits_of(single_from_bits(load32(at))), 0
-    )
+    buffers = buffers_of(column)
+    return is_valid(buffers, item) and set_value(cell, column.type, *read_item(buffers, item))
+
+
+@inline
+def buffers_of(column: Record) -> Buffers:
+    divisor = float(column.divisor)
+    return Buffers(column.type, column.width, divisor, column.valid, column["values"], column.offsets)
+
+
+@inline
+def is_valid(buffers: Buffers, item: int) -> bool:
+    return not buffers.valid or load8(buffers.valid + (item >> 3)) >> (item & 7) & 1 != 0
+
+
+@inline
+def read_item(buffers: Buffers, item: int) -> tuple[int, int]:
+    """A cell's value and size."""
+    if buffers.offsets:
+        at = buffers.offsets + item * buffers.width
+        start, end = (load32(at), load32(at + 4)) if buffers.width == 4 else (load64(at), load64(at + 8))
+        return buffers.values + start, end - start
+    at = buffers.values + item * buffers.width
+    if buffers.width == 8:
+        return load64(at), 0
+    if buffers.type != Type.NUMBER:
+        return _load_signed(at, buffers.width), 0
+    return bits_of(
+        _load_signed(at, 4) / buffers.divisor if buffers.divisor else single_from_bits(load32(at))
+    ), 0
+
+
+@inline
+def _load_signed(at: int, width: int) -> int:
+    unused = 64 - 8 * width
+    return int((load32(at) if width == 4 else load16(at) if width == 2 else load8(at)) << unused >> unused)

@@ -15,12 +15,14 @@ from streamfit_client.limits import MAX_FEATURE_NAME_BYTES, MAX_SAMPLE_VALUES
 from streamfit_client.tables import as_array
 
 _LONGEST_PARENT = MAX_FEATURE_NAME_BYTES - 21  # leaves room for a dot and any index
+_MOST_DECIMALS = 18  # so that the divisor fits 64 bits
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # The physical types that the kernel reads, and the width of a value or a string's offset.
 _READABLE = {
     pa.float64().id: (Type.NUMBER, 8),
     pa.float32().id: (Type.NUMBER, 4),
-    pa.int64().id: (Type.WHOLE, 8),
+    pa.decimal32(9).id: (Type.NUMBER, 4),
+    **{kind.id: (Type.WHOLE, kind.byte_width) for kind in (pa.int8(), pa.int16(), pa.int32(), pa.int64())},
     pa.string().id: (Type.STRING, 4),
     pa.large_string().id: (Type.STRING, 8),
 }
@@ -46,6 +48,10 @@ class Columns:
             named = zip(table.column_names, map(as_array, table.columns), strict=True)
             parts = [part for name, array in named if name != "label" for part in self._describe(name, array)]
         self.layout = np.frombuffer(bytearray().join(parts), COLUMN)
+
+    def is_flat(self) -> bool:
+        """Whether each column holds one value a row, of a feature that no other column has."""
+        return not self.layout["ranges"].any() and len(set(self.layout["key"].tolist())) == len(self.layout)
 
     def _describe(self, name: str | None, array: pa.Array) -> Iterator[bytes]:
         kind = array.type
@@ -80,7 +86,6 @@ class Columns:
         items = array.values[ranges[0] : ranges[-1]]
         column = np.frombuffer(self._column(name, items.field(1) if is_map else items), COLUMN).copy()
         column["ranges"], column["listed"] = self._address(ranges - ranges[0]), not is_map
-        column["is_words"] = False
         if is_map:
             column["keys"] = self._address(np.asarray(items.field(0), np.int64))
         elif column["type"][0] == Type.STRING and name is not None:
@@ -95,15 +100,8 @@ class Columns:
         buffers = [buffer.address if buffer else 0 for buffer in array.buffers()]
         *named, encoded = (0, -1, 0, b"") if name is None else _placed_name(name)
         self._kept += array, encoded
-        width = _READABLE[array.type.id][1]
-        shape = (
-            type_,
-            width,
-            array.offset,
-            1,
-            False,
-            width == 8 and type_ != Type.STRING and not array.null_count,
-        )
+        divisor = 10**array.type.scale if pa.types.is_decimal(array.type) else 0
+        shape = type_, _READABLE[array.type.id][1], array.offset, 1, False, divisor
         valid, offsets = buffers[0] if array.null_count else 0, buffers[1] if type_ == Type.STRING else 0
         return _pack_column(*shape, valid, buffers[-1], offsets, 0, 0, *named)
 
@@ -118,6 +116,8 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 def _readable(array: pa.Array) -> tuple[Type, pa.Array]:
     kind = array.type
+    if pa.types.is_decimal(kind) and not 0 <= kind.scale <= _MOST_DECIMALS:
+        raise IrregularTableError
     if kind.id in _READABLE:
         return _READABLE[kind.id][0], array
     if pa.types.is_float16(kind):

@@ -6,19 +6,77 @@ import numpy as np
 
 from streamfit.features import lookup, names, numbers, strings, text
 from streamfit.features.cells import Block, Type
-from streamfit.features.fields import Kind, spelling
+from streamfit.features.fields import Features, Kind, Use, spelling
 from streamfit.features.lookup import TableArrays, index_of
 from streamfit.features.names import Mark
-from streamfit.features.numbers import coded_key
+from streamfit.features.numbers import Style, coded_key
 from streamfit.features.text import Letter
 from streamfit.jit import Record, inline, rarely, subroutine
 from streamfit.jit.machine import address_of, clamp, store8
+from streamfit_client.limits import MAX_FEATURE_NAME_BYTES
 
+BIAS_SLOT = 0
+MOST_SCALAR_FEATURES = 4
 _LONGEST_PHRASE = 48
 _MANY_PHRASES = 200
 # Clocks and counters stop getting a weight per value once this many were new. A repeat makes up for 64.
 _TOO_NOVEL, _REPEAT_WORTH = 20_000, 64
 _NUMBER = -1  # in place of a detail's size: the detail is a number to be written out
+
+
+@inline
+def most_features(cell: Record, plan: Record) -> int:
+    return (
+        most_text_features(cell.size or strings.DIGITS_ROOM) if plan.use == Use.TEXT else MOST_SCALAR_FEATURES
+    )
+
+
+@inline
+def most_text_features(size: int) -> int:
+    return 2 * size + MOST_SCALAR_FEATURES
+
+
+@inline
+def emit_cell(
+    features: Features, style: Style, block: Block, end: int, cell: Record, plan: Record, learning: bool
+) -> int:
+    if plan.use == Use.NOTHING:
+        return end
+    slots, field = features.slots, _field(features, block, cell, plan, learning)
+    if plan.use == Use.CATEGORY:
+        return _emit_category(slots, block, end, cell, plan, field, learning)
+    if plan.use == Use.TIME:
+        return _emit_time(slots, block, end, cell, plan.value, learning)
+    if plan.use == Use.TEXT:
+        return _emit_text(slots, block, end, cell, plan, learning)
+    end = _emit_number((slots, block, learning), style, end, cell, plan, field)
+    if learning:
+        numbers.note_number(style, field, plan)
+    return end
+
+
+@inline
+def _field(features: Features, block: Block, cell: Record, plan: Record, learning: bool) -> Record:
+    """The cell's field, added if it is new, or a blank one where it can't be."""
+    index = plan.field
+    if index < 0:
+        index = _add_field(features.fields, features.records, cell, plan.kind) if learning else -1
+        if index < 0:
+            block.blank_field.view(np.int64)[:] = 0
+            return block.blank_field[0]
+    if learning:
+        features.fields.dirty[np.uint64(index)] = 1
+    return features.records[np.uint64(index)]
+
+
+@rarely
+def _add_field(fields: TableArrays, records: np.ndarray, cell: Record, kind: int) -> int:
+    index = lookup.find(lookup.index_of(fields), cell.key)  # an earlier tag of this sample may have added it
+    if index < 0 and not lookup.is_full(fields):
+        index = lookup.insert(fields, cell.key)
+        lookup.extend_name(fields, index, cell.name, cell.name_size, MAX_FEATURE_NAME_BYTES)
+        records[index].kind = kind
+    return index
 
 
 @inline
@@ -68,11 +126,11 @@ def _put_new(output: Any, end: int, cell: Record, field: Record, mark: int, code
     return put(block, end, slot, value)
 
 
-emit_number = numbers.emitter(_put_new)
+_emit_number = numbers.emitter(_put_new)
 
 
 @inline
-def emit_category(
+def _emit_category(
     slots: TableArrays, block: Block, end: int, cell: Record, plan: Record, field: Record, learning: bool
 ) -> int:
     slot = lookup.find(index_of(slots), plan.value)
@@ -113,20 +171,15 @@ def forget_repeats(slots: TableArrays, block: Block, start: int, end: int) -> No
 
 
 @subroutine
-def emit_time(slots: TableArrays, block: Block, end: int, cell: Record, seconds: int, learning: bool) -> int:
+def _emit_time(slots: TableArrays, block: Block, end: int, cell: Record, seconds: int, learning: bool) -> int:
     hour, weekday = seconds // 3600 % 24, (seconds // 86_400 + 3) % 7  # 1970 began on a Thursday
     for mark, code in (Mark.HOUR.value, hour), (Mark.WEEKDAY.value, weekday):
         end = put(block, end, _coded_slot(slots, learning, cell, mark, code), 1.0)
     return end
 
 
-@inline
-def most_text_features(size: int) -> int:
-    return 2 * size + 4
-
-
 @subroutine
-def emit_text(slots: TableArrays, block: Block, end: int, cell: Record, plan: Record, learning: bool) -> int:
+def _emit_text(slots: TableArrays, block: Block, end: int, cell: Record, plan: Record, learning: bool) -> int:
     """Words and their stems, signs, and characters and their pairs where a script has no spaces."""
     scratch = address_of(block.text)
     at, size = spelling(cell, scratch)

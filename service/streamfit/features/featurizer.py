@@ -2,7 +2,7 @@
 
 import ctypes
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,14 @@ import numpy as np
 from streamfit.codec import State, are_finite
 from streamfit.features import names
 from streamfit.features.arrow_reader import name_key, read_columns
+from streamfit.features.by_column import featurize_columns
 from streamfit.features.cells import FIELD, Block, Type
 from streamfit.features.columns import Columns
 from streamfit.features.fields import Features, Kind
 from streamfit.features.packed_reader import read_packed
 from streamfit.features.rows import featurize
 from streamfit.features.table import Table
+from streamfit.features.tile import MOST_COLUMNS, this_thread
 from streamfit_client import limits
 from streamfit_client.errors import StoredFormatError
 from streamfit_client.spec import ModelSpec
@@ -69,6 +71,32 @@ class Featurizer:
         self, block: Block, wanted: np.ndarray, first: int, end: int, learning: bool
     ) -> tuple[int, int, int]:
         return featurize(self.arrays, block, wanted, first, end, learning)
+
+    def can_go_by_column(self, columns: Columns) -> bool:
+        return 0 < len(columns.layout) <= MOST_COLUMNS and not len(self._crosses) and columns.is_flat()
+
+    def featurize_columns(
+        self,
+        block: Block,
+        columns: Columns,
+        wanted: np.ndarray,
+        rows: range,
+        learning: bool,
+        reserve: Callable[[int], None],
+    ) -> int:
+        """Fills the block with the first of `rows`, and returns how many. The next may need `featurize`."""
+        if learning and 2 * len(self.fields) >= self.fields.limit:
+            return 0  # Only `featurize` counts the uses of fields.
+        tile, first_new = this_thread.tile, len(self.slots)
+        tile.place[0], block.row_ends[0] = (0, 0, -1), 0
+        while needed := featurize_columns(
+            self.arrays, block, tile, columns.layout, wanted, rows.start, len(rows), learning
+        ):
+            reserve(needed)
+        done = int(tile.place["first"][0])
+        if len(self.slots) > first_new:  # Eviction goes by age, which must not depend on the route.
+            self.slots.number_by_use(first_new, block.slots[: block.row_ends[done]])
+        return done
 
     def reserve(self, slots: int, fields: int) -> None:
         self.slots.reserve(slots, slots * names.LONGEST)
@@ -131,14 +159,14 @@ class Featurizer:
         }
 
 
-def read_blocks(block: Block, source: bytes | Columns, count: int) -> Iterator[tuple[int, int]]:
-    """Fills `block` again and again from `count` samples, giving the index of its first and its row count."""
-    first, offset = 0, 0
-    while first < count:
+def read_blocks(block: Block, source: bytes | Columns, first: int, end: int) -> Iterator[tuple[int, int]]:
+    """Fills `block` again and again, giving the index of its first sample and its row count."""
+    offset = 0
+    while first < end:
         if isinstance(source, bytes):
             rows, offset = read_packed(block, source, offset)
         else:
-            rows = read_columns(block, source.layout, first, count)
+            rows = read_columns(block, source.layout, first, end)
         yield first, rows
         first += rows
 

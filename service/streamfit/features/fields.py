@@ -60,6 +60,14 @@ class Features(NamedTuple):
     crosses: np.ndarray  # for each pair, the key and size of both names
 
 
+class Number(NamedTuple):
+    """The part of a plan that describes a number."""
+
+    number: float
+    whole: bool
+    value: int
+
+
 @subroutine
 def plan_plain_cells(fields: Index, records: int, slots: Index, cells: int, plans: int, count: int) -> int:
     """Plans numbers and categories of known fields, as most cells are. Returns how many came in a row."""
@@ -73,7 +81,7 @@ def plan_plain_cells(fields: Index, records: int, slots: Index, cells: int, plan
             _plan_number(plan, cell.type, cell.value)
             if not abs(plan.number) <= LARGEST:
                 return done
-        elif Kind.CATEGORY <= kind <= Kind.TAGS and cell.type == Type.STRING and _is_plain(cell):
+        elif takes_categories(kind) and cell.type == Type.STRING and is_plain(cell.value, cell.size):
             _plan_category(plan, cell, cell.value, cell.size)
             expect(slots, plan.value)
         else:
@@ -97,14 +105,27 @@ def plan_cell(features: Features, block: Block, cell: Record, plan: Record) -> N
 
 
 @inline
-def _is_plain(cell: Record) -> bool:
-    return bool(0 < cell.size <= MAX_STRING_BYTES) and not strings.may_be_time(cell.value, cell.size)
+def takes_categories(kind: int) -> bool:
+    return Kind.CATEGORY <= kind <= Kind.TAGS
+
+
+@inline
+def is_plain(start: int, size: int) -> bool:
+    """Whether a string is a category just as it is spelled."""
+    return 0 < size <= MAX_STRING_BYTES and not strings.may_be_time(start, size)
+
+
+@inline
+def number_of(type_: int, value: int) -> Number:
+    return Number(
+        double_from_bits(value) if type_ == Type.NUMBER else float(value), type_ != Type.NUMBER, value
+    )
 
 
 @inline
 def _plan_number(plan: Record, type_: int, value: int) -> None:
-    plan.use, plan.whole, plan.value = Use.NUMBER.value, type_ != Type.NUMBER, value
-    plan.number = double_from_bits(value) if type_ == Type.NUMBER else float(value)
+    plan.use = Use.NUMBER.value
+    plan.number, plan.whole, plan.value = number_of(type_, value)
 
 
 @inline

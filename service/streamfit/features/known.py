@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from streamfit.features import numbers
-from streamfit.features.cells import CELL_BYTES, FIELD_BYTES, PLAN_BYTES, cell_at, field_at, plan_at
-from streamfit.features.fields import Use
-from streamfit.features.lookup import Index, find
+from streamfit.features.cells import CELL_BYTES, FIELD_BYTES, PLAN_BYTES, Block, cell_at, field_at, plan_at
+from streamfit.features.fields import Features, Use
+from streamfit.features.lookup import Index, find, index_of
 from streamfit.features.names import Mark
 from streamfit.features.numbers import Style
 from streamfit.jit import Record, inline, subroutine
-from streamfit.jit.machine import doubles_at, store8, store32
+from streamfit.jit.machine import address_of, doubles_at, store8, store32
 
 
 class Known(NamedTuple):
@@ -44,6 +44,28 @@ def _put_known(
 _emit_number = numbers.emitter(_put_known)
 
 
+@inline
+def known_of(features: Features, block: Block) -> Known:
+    outputs = address_of(block.slots), address_of(block.values)
+    records, dirty = address_of(features.records), address_of(features.fields.dirty)
+    return Known(index_of(features.slots), *outputs, records, dirty)
+
+
+@inline
+def emit_number(
+    known: Known, style: Style, end: int, cell: Record, plan: Record, field: Record, learning: bool
+) -> int:
+    end = _emit_number(known, style, end, cell, plan, field)
+    if learning and end >= 0:
+        numbers.note_number(style, field, plan)
+    return end
+
+
+@inline
+def emit_category(known: Known, end: int, key: int) -> int:
+    return _put(known, end, find(known.weights, key), 1.0)
+
+
 @subroutine
 def emit_known(
     known: Known, style: Style, end: int, cells: int, plans: int, count: int, learning: bool
@@ -55,12 +77,11 @@ def emit_known(
             return done, end
         if plan.use == Use.NUMBER:
             field = field_at(known.records + plan.field * FIELD_BYTES)
-            after = _emit_number(known, style, end, cell_at(cells + done * CELL_BYTES), plan, field)
-            if learning and after >= 0:
-                numbers.note_number(style, field, plan)
+            after = emit_number(known, style, end, cell_at(cells + done * CELL_BYTES), plan, field, learning)
+            if learning:
                 store8(known.dirty + plan.field, 1)
         else:
-            after = _put(known, end, find(known.weights, plan.value), 1.0)
+            after = emit_category(known, end, plan.value)
         if after < 0:
             return done, end
         end = plan.end = after

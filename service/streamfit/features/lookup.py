@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfit.jit import inline, kernel
+from streamfit.jit import Record, inline, kernel
 from streamfit.jit.machine import address_of, copy_bytes, prefetch, records_of
 
 BUCKET = np.dtype([("key", "i8"), ("slot_after", "u4")])  # slot + 1, so that zeroed memory is empty
@@ -42,22 +42,25 @@ def expect(index: Index, key: int) -> None:
 
 
 @inline
+def _bucket_for(index: Index, key: int) -> Record:
+    """The one that has this key, or else the empty one that would."""
+    at = key & index.mask
+    while True:
+        bucket = _bucket_at(index.buckets + at * _BUCKET_BYTES)
+        if bucket.key == key or not bucket.slot_after:
+            return bucket
+        at = at + 1 & index.mask
+
+
+@inline
 def find(index: Index, key: int) -> int:
     """The key's slot, or -1."""
-    at = key & index.mask
-    while _bucket_at(index.buckets + at * _BUCKET_BYTES).key != key:
-        if not _bucket_at(index.buckets + at * _BUCKET_BYTES).slot_after:
-            return -1
-        at = at + 1 & index.mask
-    return int(np.int64(_bucket_at(index.buckets + at * _BUCKET_BYTES).slot_after) - 1)
+    return int(np.int64(_bucket_for(index, key).slot_after) - 1)
 
 
 @inline
 def _enter(index: Index, key: int, slot: int) -> None:
-    at = key & index.mask
-    while _bucket_at(index.buckets + at * _BUCKET_BYTES).slot_after:
-        at = at + 1 & index.mask
-    bucket = _bucket_at(index.buckets + at * _BUCKET_BYTES)
+    bucket = _bucket_for(index, key)
     bucket.key, bucket.slot_after = key, slot + 1
 
 
@@ -71,6 +74,19 @@ def is_crowded(table: TableArrays) -> bool:
 def warm(table: TableArrays, slot: int) -> None:
     at = np.uint64(slot)
     table.heat[at] += table.heat[at] < 255
+
+
+@inline
+def note_uses(table: TableArrays, slots: np.ndarray) -> None:
+    if is_crowded(table):
+        for slot in slots:
+            warm(table, slot)
+
+
+@inline
+def headroom(table: TableArrays) -> int:
+    """How many slots it can gain before it becomes crowded, or if it is, full."""
+    return int(table.sizes[LIMIT] // (1 if is_crowded(table) else 2) - table.sizes[COUNT] - 1)
 
 
 @inline
@@ -141,3 +157,20 @@ def close_gaps(table: TableArrays, rows: np.ndarray, keep: np.ndarray) -> None:
             count += 1
         start = end
     table.sizes[COUNT] = count
+
+
+@kernel
+def number_by_use(
+    table: TableArrays, first: int, used: np.ndarray, moved: np.ndarray, old: TableArrays
+) -> None:
+    """Renumbers the slots from `first` on, there and in `used`. `old` is a copy of them; `moved` is zeros."""
+    table.sizes[COUNT] = first
+    for at in range(len(used)):
+        was = np.int64(used[at]) - first
+        if was >= 0:
+            if not moved[was]:
+                slot = moved[was] = insert(table, old.keys[was])
+                start, size = name_of(old, was)
+                extend_name(table, slot, start, size, size)
+                table.heat[slot] = old.heat[was]
+            used[at] = moved[was]

@@ -11,7 +11,7 @@ from streamfit.jit import Record, inline
 from streamfit.jit.machine import bits_of, clamp
 
 _CLIP, _STATISTICS_CLIP = 4.0, 8.0
-_WELL_KNOWN, _SETTLED = 64, 4096
+_WELL_KNOWN, _SETTLED, _BURST = 64, 4096, 16
 
 
 class Style(NamedTuple):
@@ -25,9 +25,11 @@ class Style(NamedTuple):
 
 
 @inline
-def style_of(settings: Record) -> Style:
-    is_sampled = strings.scatter(settings.samples) & 3 == 0 and settings.scale
-    return Style(settings.scale, settings.indicators, settings.largest, settings.samples, is_sampled)
+def style_of(settings: Record, samples: int) -> Style:
+    """For the sample that follows so many."""
+    # At random, so that no cycle in the data is missed; in bursts, so that the CPU predicts the branch.
+    is_sampled = strings.scatter(samples // _BURST) & 3 == 0 and settings.scale
+    return Style(settings.scale, settings.indicators, settings.largest, samples, is_sampled)
 
 
 @inline

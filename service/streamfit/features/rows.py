@@ -7,17 +7,14 @@ import numpy as np
 from streamfit.features import emit, lookup, names, numbers
 from streamfit.features.cells import BLOCK_FEATURES, CELL_BYTES, FIELD_BYTES, PLAN_BYTES, Block, Type
 from streamfit.features.fields import Features, Use, plan_cell, plan_plain_cells
-from streamfit.features.known import Known, emit_known
+from streamfit.features.known import emit_known, known_of
 from streamfit.features.names import Mark
-from streamfit.features.numbers import Style
-from streamfit.features.strings import DIGITS_ROOM, hash_bytes
-from streamfit.jit import Record, inline, kernel, rarely, subroutine
+from streamfit.features.strings import hash_bytes
+from streamfit.jit import Record, inline, kernel, subroutine
 from streamfit.jit.machine import address_of, load8, prefetch
 from streamfit_client.limits import MAX_FEATURE_NAME_BYTES, MAX_SAMPLE_FEATURES
 
-BIAS_SLOT = 0
 ACCEPTED, SKIPPED = -1, -2  # in Block.faults; any other value is a cell whose type names the fault
-_MOST_SCALAR_FEATURES = 4
 
 
 class Stop(IntEnum):
@@ -73,7 +70,7 @@ def _expect_fields(features: Features, block: Block, row: int, end_row: int) -> 
 @inline
 def _plan_row(features: Features, block: Block, cells: np.ndarray) -> tuple[int, int, int]:
     """Returns the first bad cell or -1, a bound on the row's features, and how many fields are new."""
-    most, new_fields, index = 1 + _MOST_SCALAR_FEATURES * len(cells), 0, 0
+    most, new_fields, index = 1 + emit.MOST_SCALAR_FEATURES * len(cells), 0, 0
     tables = lookup.index_of(features.fields), address_of(features.records), lookup.index_of(features.slots)
     while index < len(cells):
         index += plan_plain_cells(*tables, *_rest(block, cells, index))
@@ -83,12 +80,12 @@ def _plan_row(features: Features, block: Block, cells: np.ndarray) -> tuple[int,
             if plan.use > Use.TEXT:
                 cell.type = plan.use
                 return index, 0, 0
-            most += _most_features(cell, plan)
+            most += emit.most_features(cell, plan)
             new_fields += plan.field < 0
             index += 1
     end = 1
     for index in range(len(cells) if len(features.crosses) and most <= MAX_SAMPLE_FEATURES else 0):
-        end = block.plan[index].end = end + _most_features(cells[index], block.plan[index])
+        end = block.plan[index].end = end + emit.most_features(cells[index], block.plan[index])
     for pair in range(len(features.crosses)):
         left = _span(cells, block.plan, features.crosses[pair, 0], 1)
         right = _span(cells, block.plan, features.crosses[pair, 1], 1)
@@ -97,13 +94,6 @@ def _plan_row(features: Features, block: Block, cells: np.ndarray) -> tuple[int,
         cells[0].type = Type.TOO_MANY.value
         return 0, 0, 0
     return -1, most, new_fields
-
-
-@inline
-def _most_features(cell: Record, plan: Record) -> int:
-    return (
-        emit.most_text_features(cell.size or DIGITS_ROOM) if plan.use == Use.TEXT else _MOST_SCALAR_FEATURES
-    )
 
 
 @inline
@@ -118,17 +108,16 @@ def _rest(block: Block, cells: np.ndarray, index: int) -> tuple[int, int, int]:
 
 @inline
 def _emit_row(features: Features, block: Block, start: int, cells: np.ndarray, learning: bool) -> int:
-    slots, fields, style = features.slots, features.fields, numbers.style_of(features.settings[0])
-    outputs = address_of(block.slots), address_of(block.values)
-    known = Known(lookup.index_of(slots), *outputs, address_of(features.records), address_of(fields.dirty))
-    end, has_marks, index = emit.put(block, start, BIAS_SLOT, 1.0), False, 0
+    slots, fields, settings = features.slots, features.fields, features.settings[0]
+    known, style = known_of(features, block), numbers.style_of(settings, settings.samples)
+    end, has_marks, index = emit.put(block, start, emit.BIAS_SLOT, 1.0), False, 0
     while index < len(cells):
         done, end = emit_known(known, style, end, *_rest(block, cells, index), learning)
         index += done
         if index < len(cells):
             cell, plan = cells[index], block.plan[index]
             has_marks |= (cell.type == Type.TAG) | cell.listed | (plan.use == Use.TEXT)
-            end = plan.end = _emit_cell(features, style, block, end, cell, plan, learning)
+            end = plan.end = emit.emit_cell(features, style, block, end, cell, plan, learning)
             index += 1
     if learning and lookup.is_crowded(fields):
         _warm_fields(fields, cells, block.plan)
@@ -138,29 +127,9 @@ def _emit_row(features: Features, block: Block, start: int, cells: np.ndarray, l
         left = _span(cells, block.plan, features.crosses[pair, 0], start + 1)
         right = _span(cells, block.plan, features.crosses[pair, 1], start + 1)
         end = emit.emit_cross(slots, block, end, left, right, style.largest, learning)
-    if learning and lookup.is_crowded(slots):
-        for slot in block.slots[start:end]:
-            lookup.warm(slots, slot)
-    features.settings[0].samples += learning
-    return end
-
-
-@inline
-def _emit_cell(
-    features: Features, style: Style, block: Block, end: int, cell: Record, plan: Record, learning: bool
-) -> int:
-    if plan.use == Use.NOTHING:
-        return end
-    slots, field = features.slots, _field(features, block, cell, plan, learning)
-    if plan.use == Use.CATEGORY:
-        return emit.emit_category(slots, block, end, cell, plan, field, learning)
-    if plan.use == Use.TIME:
-        return emit.emit_time(slots, block, end, cell, plan.value, learning)
-    if plan.use == Use.TEXT:
-        return emit.emit_text(slots, block, end, cell, plan, learning)
-    end = emit.emit_number((slots, block, learning), style, end, cell, plan, field)
     if learning:
-        numbers.note_number(style, field, plan)
+        lookup.note_uses(slots, block.slots[start:end])
+    settings.samples += learning
     return end
 
 
@@ -170,30 +139,6 @@ def _warm_fields(fields: lookup.TableArrays, cells: np.ndarray, plans: np.ndarra
         if plans[index].field >= 0 and plans[index].use != Use.NOTHING:
             lookup.warm(fields, plans[index].field)
             fields.dirty[plans[index].field] = 1
-
-
-@inline
-def _field(features: Features, block: Block, cell: Record, plan: Record, learning: bool) -> Record:
-    """The cell's field, added if it is new, or a blank one where it can't be."""
-    index = plan.field
-    if index < 0:
-        index = _add_field(features.fields, features.records, cell, plan.kind) if learning else -1
-        if index < 0:
-            block.blank_field.view(np.int64)[:] = 0
-            return block.blank_field[0]
-    if learning:
-        features.fields.dirty[np.uint64(index)] = 1
-    return features.records[np.uint64(index)]
-
-
-@rarely
-def _add_field(fields: lookup.TableArrays, records: np.ndarray, cell: Record, kind: int) -> int:
-    index = lookup.find(lookup.index_of(fields), cell.key)  # an earlier tag of this sample may have added it
-    if index < 0 and not lookup.is_full(fields):
-        index = lookup.insert(fields, cell.key)
-        lookup.extend_name(fields, index, cell.name, cell.name_size, MAX_FEATURE_NAME_BYTES)
-        records[index].kind = kind
-    return index
 
 
 @subroutine

@@ -7,10 +7,20 @@ which old slots remain, the rows that were written, and a run of new slots at th
 import numpy as np
 
 from streamfit.codec import State, stored_array
-from streamfit.features.lookup import BUCKET, COUNT, LIMIT, TableArrays, add_named, close_gaps, index_slots
+from streamfit.features.lookup import (
+    BUCKET,
+    COUNT,
+    LIMIT,
+    TableArrays,
+    add_named,
+    close_gaps,
+    index_slots,
+    number_by_use,
+)
 from streamfit_client.errors import StoredFormatError
 
 _CACHE_LINE = 64
+_ROOMY_BUCKETS = 1 << 17
 
 
 class Table:
@@ -58,7 +68,7 @@ class Table:
             rows, self.rows = self.rows, _zero_rows(capacity, self.rows.shape[1])
             self.rows[:count] = rows[:count]
             arrays = arrays._replace(
-                buckets=np.zeros(2 << (capacity - 1).bit_length(), BUCKET),
+                buckets=_empty_buckets(capacity),
                 name_ends=_grown(arrays.name_ends, count + 1, capacity + 1),
                 **{
                     part: _grown(getattr(arrays, part), count, capacity)
@@ -87,6 +97,18 @@ class Table:
         self.evicted += len(coldest)
         self._compact(keep)
         self.arrays.heat[:count] >>= 1
+
+    def number_by_use(self, first: int, used: np.ndarray) -> None:
+        """Put the slots from `first` on, whose rows are still zero, in the order that `used` has them."""
+        arrays, new = self.arrays, slice(first, len(self))
+        ends = arrays.name_ends[first : len(self) + 1]
+        copy = arrays._replace(
+            keys=arrays.keys[new].copy(),
+            heat=arrays.heat[new].copy(),
+            names=arrays.names[ends[0] : ends[-1]].copy(),
+            name_ends=ends - ends[0],
+        )
+        number_by_use(arrays, first, used, np.zeros(len(self) - first, np.uint32), copy)
 
     def replace_rows(self, rows: np.ndarray, limit: int) -> None:
         """Give every slot a new row, which may be wider."""
@@ -160,6 +182,12 @@ class Table:
         self.rows[len(self) : len(keep)] = 0
         self.arrays.buckets.view(np.uint8)[:] = 0
         index_slots(self.arrays, 0)
+
+
+def _empty_buckets(capacity: int) -> np.ndarray:
+    """A small table gets more than it needs, since each collision costs a mispredicted branch."""
+    least = 2 << (capacity - 1).bit_length()
+    return np.zeros(max(least, min(4 * least, _ROOMY_BUCKETS)), BUCKET)
 
 
 def _zero_rows(count: int, width: int) -> np.ndarray:

@@ -38,7 +38,7 @@ def _loader(bits: int, big_endian: bool = False) -> Any:
     return load
 
 
-load8, load32, load64 = _loader(8), _loader(32), _loader(64)
+load8, load16, load32, load64 = map(_loader, (8, 16, 32, 64))
 load16_big, load32_big, load64_big = (_loader(bits, big_endian=True) for bits in (16, 32, 64))
 
 

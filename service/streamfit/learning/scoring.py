@@ -3,7 +3,8 @@
 import numpy as np
 
 from streamfit.features.cells import Block
-from streamfit.features.rows import ACCEPTED, BIAS_SLOT
+from streamfit.features.emit import BIAS_SLOT
+from streamfit.features.rows import ACCEPTED
 from streamfit.jit import Record, inline, kernel
 from streamfit.jit.lanes import LANES, get_lane, load_lanes, multiply_add, spread, store_lanes
 from streamfit.jit.machine import Pointer, address_of, clamp, doubles_at

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from streamfit.features.emit import BIAS_SLOT
 from streamfit.features.lookup import TableArrays
-from streamfit.features.rows import BIAS_SLOT
 from streamfit.jit import Record, inline, kernel, subroutine
 from streamfit.jit.lanes import LANES, Lanes, get_lane, load_lanes, spread, store_lanes, with_lane
 from streamfit.jit.machine import clamp, doubles_at, singles_at

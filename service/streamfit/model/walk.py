@@ -8,13 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfit.features.cells import Block, this_thread
+from streamfit.features.cells import BLOCK_ROWS, Block, this_thread
+from streamfit.features.columns import Columns
 from streamfit.features.featurizer import Featurizer, describe_fault, read_blocks
 from streamfit.features.rows import ACCEPTED, Stop
 from streamfit.learning.learner import Learner
 from streamfit.learning.loop import LABEL
 from streamfit.model.batch import NEW_CLASS, Batch, Classes
 from streamfit_client.spec import ModelSpec
+
+Cut = Callable[[int, int], int]  # where in the batch a run from `start` ends, at `end` or before
+
+_SHORTEST_DETOUR = 4
 
 
 class Run(NamedTuple):
@@ -43,24 +48,13 @@ class Walk:
     ) -> None:
         self._batch, self._featurizer, self._learner, self._learning = batch, featurizer, learner, learning
         self._under_way: Future[None] | None = None
+        self._block, self._spare = this_thread.block, this_thread.twin
 
-    def runs(self, cut: Callable[[int, int], int] = max) -> Iterator[Run]:
-        """`cut(start, end)` may end a run early, at an index of the batch."""
-        batch, (block, spare) = self._batch, (this_thread.block, this_thread.twin)
-        for offset, rows in read_blocks(block, batch.source, batch.count):
-            first = 0
-            while first < rows:
-                end = cut(offset + first, offset + rows) - offset
-                end, stop, most = self._featurizer.featurize(
-                    block, batch.wanted[offset:], first, end, self._learning
-                )
-                if end > first:
-                    for row in (first + np.flatnonzero(block.faults[first:end] > ACCEPTED)).tolist():
-                        batch.reject(offset + row, describe_fault(block, row))
-                    yield Run(block, offset, first, end)
-                    block, spare, first = spare, block, end
-                if stop != Stop.DONE:
-                    self._make_room(stop, most, int(block.cell_ends[end + 1] - block.cell_ends[end]))
+    def runs(self, cut: Cut = max) -> Iterator[Run]:
+        batch = self._batch
+        if isinstance(batch.source, Columns) and self._featurizer.can_go_by_column(batch.source):
+            return self._by_column(batch.source, cut)
+        return self._by_row(0, batch.count, cut)
 
     def labelled_runs(self, spec: ModelSpec, classes: Classes) -> Iterator[tuple[Run, np.ndarray]]:
         """A class is added only by a sample that is accepted, so such a sample gets a run of its own."""
@@ -96,10 +90,46 @@ class Walk:
         if under_way:
             under_way.result()
 
-    def _make_room(self, stop: int, features: int, fields: int) -> None:
+    def _by_column(self, columns: Columns, cut: Cut) -> Iterator[Run]:
+        """Rows that bring a new field, or come near an eviction, go by row: ever more, if that keeps on."""
+        batch, start, detour = self._batch, 0, _SHORTEST_DETOUR
+        while start < batch.count:
+            rows = range(start, cut(start, min(start + BLOCK_ROWS, batch.count)))
+            done = self._featurizer.featurize_columns(
+                self._block, columns, batch.wanted, rows, self._learning, self._reserve
+            )
+            if done:
+                yield self._run(start, 0, done)
+            else:
+                done, detour = min(detour, batch.count - start), min(4 * detour, BLOCK_ROWS)
+                yield from self._by_row(start, start + done, cut)
+            start += done
+
+    def _by_row(self, start: int, stop: int, cut: Cut) -> Iterator[Run]:
+        batch = self._batch
+        for offset, rows in read_blocks(self._block, batch.source, start, stop):
+            first = 0
+            while first < rows:
+                end = cut(offset + first, offset + rows) - offset
+                end, need, most = self._featurizer.featurize(
+                    self._block, batch.wanted[offset:], first, end, self._learning
+                )
+                if end > first:
+                    yield self._run(offset, first, end)
+                    first = end
+                if need == Stop.NEEDS_ROOM:
+                    self._reserve(most, int(self._block.cell_ends[end + 1] - self._block.cell_ends[end]))
+                elif need == Stop.NEEDS_EVICTION:
+                    self.wait()
+                    self._featurizer.evict()
+                    self._learner.note_slots_moved()
+
+    def _run(self, offset: int, first: int, end: int) -> Run:
+        block, self._block, self._spare = self._block, self._spare, self._block
+        for row in (first + np.flatnonzero(block.faults[first:end] > ACCEPTED)).tolist():
+            self._batch.reject(offset + row, describe_fault(block, row))
+        return Run(block, offset, first, end)
+
+    def _reserve(self, features: int, fields: int = 0) -> None:
         self.wait()
-        if stop == Stop.NEEDS_ROOM:
-            self._featurizer.reserve(features, fields)
-        else:
-            self._featurizer.evict()
-            self._learner.note_slots_moved()
+        self._featurizer.reserve(features, fields)

@@ -1,0 +1,163 @@
+"""A tile: some rows of a flat Arrow table, gathered and checked one column at a time."""
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from streamfit.features import emit, lookup
+from streamfit.features.arrow_reader import buffers_of, copy_name, is_valid, read_item
+from streamfit.features.cells import BLOCK_ROWS, Block, Type, set_value
+from streamfit.features.fields import Features, Kind, Use, plan_cell, takes_categories
+from streamfit.features.rows import ACCEPTED
+from streamfit.features.scaling import LARGEST
+from streamfit.jit import Record, inline, subroutine
+from streamfit.jit.machine import address_of, double_from_bits, records_of
+from streamfit_client.limits import MAX_SAMPLE_FEATURES, MAX_STRING_BYTES
+
+TILE_ROWS = 128  # the ends of all these sparse rows stay in the CPU's first cache
+MOST_COLUMNS = 10_000
+# Half, so that no row of a tile can pass the limit as `rows` counts it.
+_MOST_FEATURES = MAX_SAMPLE_FEATURES // 2
+_MOST_ITEMS = _MOST_FEATURES // emit.MOST_SCALAR_FEATURES
+
+# A value that is not missing.
+ITEM = np.dtype([("value", "i8"), ("size", "u4"), ("row", "u4")])
+# A column's items. `most` bounds their features, and `field` is -1 unless all are plain.
+STRIP = np.dtype([("first", "i8"), ("end", "i8"), ("most", "i8"), ("field", "i8")])
+# Where a row's features go, with an `end` of -1 if it gets none, and how many samples came before it.
+ROW = np.dtype([("most", "i8"), ("start", "i8"), ("end", "i8"), ("samples", "i8")])
+# Which of the block's rows the tile has, and its next column to emit, or -1 between tiles.
+PLACE = np.dtype([("first", "i8"), ("rows", "i8"), ("column", "i8")])
+
+ITEM_BYTES, ROW_BYTES = ITEM.itemsize, ROW.itemsize
+item_at, row_at = records_of(ITEM), records_of(ROW)
+
+
+class Tile(NamedTuple):
+    place: np.ndarray
+    items: np.ndarray
+    strips: np.ndarray
+    rows: np.ndarray
+    keys: np.ndarray  # of one column's categories
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        sizes = (
+            (1, PLACE),
+            (_MOST_ITEMS + 1, ITEM),
+            (MOST_COLUMNS, STRIP),
+            (TILE_ROWS, ROW),
+            (TILE_ROWS, "i8"),
+        )
+        self.tile = Tile(*(np.zeros(size, kind) for size, kind in sizes))
+
+
+this_thread = _PerThread()
+
+
+@inline
+def open_tile(
+    features: Features, block: Block, tile: Tile, columns: np.ndarray, offset: int, end: int, learning: bool
+) -> int:
+    """Takes as many rows before `end` as a tile can, and returns their number. The model does not change.
+
+    The block's row 0 is the table's row `offset`.
+    """
+    first, count = tile.place[0].first, 0
+    rows = min(TILE_ROWS, end - first, _MOST_ITEMS // len(columns))
+    for row in range(rows):
+        tile.rows[row].most = 1 + emit.MOST_SCALAR_FEATURES * len(columns)
+    for index in range(len(columns)):
+        column, strip = columns[index], tile.strips[index]
+        strip.first = count
+        is_tame = _gather(column, offset + first, rows, address_of(tile.items), address_of(tile.rows), strip)
+        strip.field = _plain_field(features, column) if is_tame else -1
+        if strip.field < 0:
+            rows = _check_items(features, block, tile, column, strip, rows, learning)
+        count = strip.end
+    return _place_rows(features, block, tile, rows, learning)
+
+
+@subroutine
+def _gather(column: Record, first: int, count: int, items: int, rows: int, strip: Record) -> bool:
+    """Returns whether no value is extreme."""
+    buffers, stride, end, text_bytes = buffers_of(column), column.stride, strip.first, 0
+    at, is_tame = column.first + first * stride, True
+    for row in range(count):
+        value, size = read_item(buffers, at)
+        item, is_present = item_at(items + end * ITEM_BYTES), is_valid(buffers, at)
+        item.value, item.size, item.row = value, size, row
+        if buffers.type == Type.NUMBER:
+            is_present &= not np.isnan(double_from_bits(value))
+            is_tame &= not abs(double_from_bits(value)) > LARGEST
+        elif buffers.offsets:  # Even a category's field may turn out to hold text.
+            row_at(rows + row * ROW_BYTES).most += 2 * size
+            text_bytes += size
+            is_tame &= size <= MAX_STRING_BYTES
+        at, end = at + stride, end + is_present
+    strip.end, strip.most = end, emit.MOST_SCALAR_FEATURES * (end - strip.first) + 2 * text_bytes
+    return is_tame
+
+
+@inline
+def _plain_field(features: Features, column: Record) -> int:
+    """The column's field, if it takes values of this type as they are."""
+    field = lookup.find(lookup.index_of(features.fields), column.key)
+    kind = features.records[field].kind if field >= 0 else Kind.UNSEEN.value
+    if column.type == Type.STRING:
+        return field if takes_categories(kind) or kind >= Kind.TEXT else -1
+    return field if column.type <= Type.BOOLEAN and Kind.NUMBER <= kind <= Kind.NUMERAL else -1
+
+
+@inline
+def plan_item(features: Features, block: Block, column: Record, item: Record) -> Record:
+    """The item as a cell, whose plan is the block's first. Earlier cells are for the faults of the block's rows."""
+    cell = block.cells[BLOCK_ROWS]
+    copy_name(cell, column)
+    set_value(cell, column.type, item.value, item.size)
+    plan_cell(features, block, cell, block.plan[0])
+    return cell
+
+
+@subroutine
+def _check_items(
+    features: Features, block: Block, tile: Tile, column: Record, strip: Record, rows: int, learning: bool
+) -> int:
+    """Notes faults. Returns the rows before the first that may add a field, whose kind would bind the rest."""
+    for index in range(strip.first, strip.end):
+        item = tile.items[index]
+        row = tile.place[0].first + item.row
+        if item.row >= rows or block.faults[row] != ACCEPTED:
+            continue
+        cell, plan = plan_item(features, block, column, item), block.plan[0]
+        if plan.kind == Kind.IGNORED:
+            strip.end = strip.first
+            break
+        if plan.use > Use.TEXT:
+            cell.type = plan.use
+            block.cells[row], block.faults[row] = cell, row
+        elif plan.use != Use.NOTHING and plan.field < 0 and learning:
+            return int(np.int64(item.row))
+        elif not item.size:
+            tile.rows[item.row].most += emit.most_features(cell, plan) - emit.MOST_SCALAR_FEATURES
+            strip.most += emit.most_features(cell, plan)
+    return rows
+
+
+@inline
+def _place_rows(features: Features, block: Block, tile: Tile, rows: int, learning: bool) -> int:
+    """Gives each row room for the most features that it can have, while the table is sure to take them."""
+    first, samples = tile.place[0].first, features.settings[0].samples
+    start = np.int64(block.row_ends[first])
+    limit = start + (min(lookup.headroom(features.slots), _MOST_FEATURES) if learning else _MOST_FEATURES)
+    for index in range(TILE_ROWS):
+        row = tile.rows[index]
+        rows = min(rows, index) if start + row.most > limit else rows
+        row.start, row.end, row.samples = start, -1, samples
+        if index < rows and block.faults[first + index] == ACCEPTED:
+            row.end = emit.put(block, start, emit.BIAS_SLOT, 1.0)
+            start, samples = start + row.most, samples + learning
+    features.settings[0].samples = samples
+    return rows
