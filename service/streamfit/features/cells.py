@@ -90,9 +90,11 @@ PLAN = np.dtype(
     ],
     align=True,
 )
+# A feature of the text at hand, and the address and size of what its name ends with.
+TOKEN = np.dtype([("key", "i8"), ("detail", "i8"), ("size", "i4"), ("mark", "i4")])
 
-CELL_BYTES, FIELD_BYTES, PLAN_BYTES = CELL.itemsize, FIELD.itemsize, PLAN.itemsize
-cell_at, field_at, plan_at = records_of(CELL), records_of(FIELD), records_of(PLAN)
+CELL_BYTES, FIELD_BYTES, PLAN_BYTES, TOKEN_BYTES = (kind.itemsize for kind in (CELL, FIELD, PLAN, TOKEN))
+cell_at, field_at, plan_at, token_at = map(records_of, (CELL, FIELD, PLAN, TOKEN))
 
 
 class Block(NamedTuple):
@@ -104,14 +106,16 @@ class Block(NamedTuple):
     plan: np.ndarray
     blank_field: np.ndarray
     text: np.ndarray  # lower-cased text, or the digits of a number
+    tokens: np.ndarray
     faults: np.ndarray  # for each row, its bad cell or -1
     all_wanted: np.ndarray
     slots: np.ndarray
     values: np.ndarray
     row_ends: np.ndarray  # row r has slots and values [row_ends[r]:row_ends[r + 1]]
+    singles: np.ndarray  # for the learner
 
 
-_ROWS = ("faults", "slots", "values", "row_ends")
+_ROWS = ("faults", "slots", "values", "row_ends", "singles")
 
 
 class _PerThread(threading.local):
@@ -126,11 +130,13 @@ class _PerThread(threading.local):
             plan=np.empty(MAX_SAMPLE_VALUES + 1, PLAN),
             blank_field=np.zeros(1, FIELD),
             text=np.empty(4 * MAX_STRING_BYTES + DIGITS_ROOM, np.uint8),
+            tokens=np.empty(2 * MAX_STRING_BYTES, TOKEN),
             faults=np.empty(BLOCK_ROWS, np.int32),
             all_wanted=np.ones(1, np.bool_),
             slots=np.empty(features, np.uint32),
             values=np.empty(features, np.float64),
             row_ends=np.zeros(BLOCK_ROWS + 1, np.uint32),
+            singles=np.empty(2 * MAX_SAMPLE_FEATURES, np.float32),
         )
         # The same cells with other rows, to fill while the first are being learned.
         rows = {

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from streamfit.features import lookup, names, numbers, strings, text
-from streamfit.features.cells import Block, Type
+from streamfit.features.cells import TOKEN_BYTES, Block, Type, token_at
 from streamfit.features.fields import Features, Kind, Use, spelling
 from streamfit.features.lookup import TableArrays, index_of
 from streamfit.features.names import Mark
 from streamfit.features.numbers import Style, coded_key
-from streamfit.features.text import Letter
+from streamfit.features.tokens import read_tokens
 from streamfit.jit import Record, inline, rarely, subroutine
 from streamfit.jit.machine import address_of, clamp, store8
 from streamfit_client.limits import MAX_FEATURE_NAME_BYTES
@@ -19,9 +19,6 @@ BIAS_SLOT = 0
 MOST_SCALAR_FEATURES = 4
 _LONGEST_PHRASE = 48
 _MANY_PHRASES = 200
-# Clocks and counters stop getting a weight per value once this many were new. A repeat makes up for 64.
-_TOO_NOVEL, _REPEAT_WORTH = 20_000, 64
-_NUMBER = -1  # in place of a detail's size: the detail is a number to be written out
 
 
 @inline
@@ -104,7 +101,7 @@ def _add_slot(slots: TableArrays, key: int, cell: Record, mark: int, detail: int
         store8(start + used, names.DETAIL)
         store8(start + used + 1, mark)
         slots.name_ends[slot + 1] += 2 + (
-            strings.write_whole(start + used + 2, detail) if size == _NUMBER else 0
+            strings.write_whole(start + used + 2, detail) if size == names.NUMBER else 0
         )
         lookup.extend_name(slots, slot, detail, max(size, 0), names.LONGEST)
     return slot
@@ -112,7 +109,7 @@ def _add_slot(slots: TableArrays, key: int, cell: Record, mark: int, detail: int
 
 @inline
 def _coded_slot(slots: TableArrays, add: bool, cell: Record, mark: int, code: int) -> int:
-    return _slot(slots, coded_key(cell.key, mark, code), add, cell, mark, code, _NUMBER)
+    return _slot(slots, coded_key(cell.key, mark, code), add, cell, mark, code, names.NUMBER)
 
 
 @inline
@@ -120,9 +117,9 @@ def _put_new(output: Any, end: int, cell: Record, field: Record, mark: int, code
     """One of a number's features, which is added to the table if it is new."""
     slots, block, learning = output
     count, is_id = slots.sizes[0], mark == Mark.CATEGORY
-    slot = _coded_slot(slots, learning and not (is_id and field.novelty >= _TOO_NOVEL), cell, mark, code)
+    slot = _coded_slot(slots, learning and (not is_id or numbers.takes_new_ids(field)), cell, mark, code)
     if learning and is_id and slot >= 0:
-        field.novelty = field.novelty + 1 if slot == count else max(field.novelty - _REPEAT_WORTH, 0)
+        numbers.note_id(field, slot == count)
     return put(block, end, slot, value)
 
 
@@ -141,7 +138,7 @@ def _emit_category(
     return put(block, end, slot, 1.0)
 
 
-@rarely
+@inline
 def _add_category(slots: TableArrays, cell: Record, key: int, field: Record, scratch: int) -> int:
     start, size = spelling(cell, scratch)
     if field.kind == Kind.NUMERAL:
@@ -158,10 +155,10 @@ def _add_category(slots: TableArrays, cell: Record, key: int, field: Record, scr
 @inline
 def _put_once(slots: TableArrays, block: Block, end: int, slot: int) -> int:
     """A tag or token counts once however often it occurs. `forget_repeats` clears the marks."""
-    if slot < 0 or slots.marks[np.uint64(slot)]:
+    if slot < 0:
         return end
-    slots.marks[np.uint64(slot)] = 1
-    return put(block, end, slot, 1.0)
+    repeats, slots.marks[np.uint64(slot)] = slots.marks[np.uint64(slot)], 1
+    return int(put(block, end, slot, 1.0) - np.int64(repeats))
 
 
 @inline
@@ -178,41 +175,19 @@ def _emit_time(slots: TableArrays, block: Block, end: int, cell: Record, seconds
     return end
 
 
-@subroutine
+@inline
 def _emit_text(slots: TableArrays, block: Block, end: int, cell: Record, plan: Record, learning: bool) -> int:
-    """Words and their stems, signs, and characters and their pairs where a script has no spaces."""
-    scratch = address_of(block.text)
+    scratch, first = address_of(block.text), address_of(block.tokens)
     at, size = spelling(cell, scratch)
     if plan.kind == Kind.PHRASE and size <= _LONGEST_PHRASE:
-        end = _put_once(
-            slots, block, end, _slot(slots, plan.value, learning, cell, Mark.CATEGORY.value, at, size)
-        )
-    stop, out, last_character = at + size, scratch + strings.DIGITS_ROOM, 0
-    while at < stop:
-        code, letter, at = text.read_letter(at, stop)
-        token, out = out, text.write_letter(out, code)
-        if letter == Letter.WORD:
-            at, out, stem_end, digits = text.read_word(at, stop, out, code)
-            if digits > 1:  # a phone number or a price says more by its length than by its digits
-                end = _put_once(
-                    slots, block, end, _coded_slot(slots, learning, cell, Mark.DIGITS.value, digits)
-                )
-            elif stem_end:
-                end = _emit_token(slots, block, end, cell, Mark.STEM.value, token, stem_end, learning)
-        if letter != Letter.SPACE:
-            end = _emit_token(slots, block, end, cell, Mark.WORD.value, token, out, learning)
-        if letter == Letter.UNSPACED and last_character:
-            end = _emit_token(slots, block, end, cell, Mark.WORD.value, last_character, out, learning)
-        last_character = token if letter == Letter.UNSPACED else 0
+        slot = _slot(slots, plan.value, learning, cell, Mark.CATEGORY.value, at, size)
+        end = _put_once(slots, block, end, slot)
+    stop = read_tokens(index_of(slots), cell.key, at, size, scratch + strings.DIGITS_ROOM, first)
+    for address in range(first, stop, TOKEN_BYTES):
+        token = token_at(address)
+        slot = _slot(slots, token.key, learning, cell, token.mark, token.detail, token.size)
+        end = _put_once(slots, block, end, slot)
     return end
-
-
-@inline
-def _emit_token(
-    slots: TableArrays, block: Block, end: int, cell: Record, mark: int, start: int, stop: int, learning: bool
-) -> int:
-    key = strings.hash_bytes(cell.key + (mark << 32), start, stop - start)
-    return _put_once(slots, block, end, _slot(slots, key, learning, cell, mark, start, stop - start))
 
 
 @subroutine

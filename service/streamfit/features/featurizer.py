@@ -79,6 +79,7 @@ class Featurizer:
         self,
         block: Block,
         columns: Columns,
+        remembered: np.ndarray,
         wanted: np.ndarray,
         rows: range,
         learning: bool,
@@ -88,9 +89,9 @@ class Featurizer:
         if learning and 2 * len(self.fields) >= self.fields.limit:
             return 0  # Only `featurize` counts the uses of fields.
         tile, first_new = this_thread.tile, len(self.slots)
-        tile.place[0], block.row_ends[0] = (0, 0, -1), 0
+        tile.place[0], block.row_ends[0] = (0, 0, -1, first_new), 0
         while needed := featurize_columns(
-            self.arrays, block, tile, columns.layout, wanted, rows.start, len(rows), learning
+            self.arrays, block, tile, columns.layout, remembered, wanted, rows.start, len(rows), learning
         ):
             reserve(needed)
         done = int(tile.place["first"][0])

@@ -1,4 +1,7 @@
-"""The fast path: plain cells whose features are all in the table. It adds nothing to it."""
+"""The fast path: plain cells whose features are all in the table. It adds nothing to it.
+
+Its functions return the row's new end, or -1 for a cell that needs `emit`.
+"""
 
 from typing import NamedTuple
 
@@ -20,11 +23,18 @@ class Known(NamedTuple):
     values: int
     records: int
     dirty: int
+    learning: bool
 
 
 @inline
-def _put(known: Known, end: int, slot: int, value: float) -> int:
-    """The row's new end, or -1 from the first feature on that is not known."""
+def known_of(features: Features, block: Block, learning: bool) -> Known:
+    outputs = address_of(block.slots), address_of(block.values)
+    records, dirty = address_of(features.records), address_of(features.fields.dirty)
+    return Known(index_of(features.slots), *outputs, records, dirty, learning)
+
+
+@inline
+def put_slot(known: Known, end: int, slot: int, value: float) -> int:
     if slot < 0 or end < 0:
         return -1
     store32(known.slots + 4 * end, slot)
@@ -33,43 +43,22 @@ def _put(known: Known, end: int, slot: int, value: float) -> int:
 
 
 @inline
-def _put_known(
-    known: Known, end: int, cell: Record, field: Record, mark: int, code: int, value: float
-) -> int:
-    if mark == Mark.CATEGORY and field.novelty:
-        return -1
-    return _put(known, end, find(known.weights, numbers.coded_key(cell.key, mark, code)), value)
+def put_known(known: Known, end: int, cell: Record, field: Record, mark: int, code: int, value: float) -> int:
+    """One of a number's features."""
+    slot = find(known.weights, numbers.coded_key(cell.key, mark, code))
+    if mark == Mark.CATEGORY and end >= 0:
+        if slot < 0 and not (known.learning and numbers.takes_new_ids(field)):
+            return end
+        if slot >= 0 and known.learning:
+            numbers.note_id(field, False)
+    return put_slot(known, end, slot, value)
 
 
-_emit_number = numbers.emitter(_put_known)
-
-
-@inline
-def known_of(features: Features, block: Block) -> Known:
-    outputs = address_of(block.slots), address_of(block.values)
-    records, dirty = address_of(features.records), address_of(features.fields.dirty)
-    return Known(index_of(features.slots), *outputs, records, dirty)
-
-
-@inline
-def emit_number(
-    known: Known, style: Style, end: int, cell: Record, plan: Record, field: Record, learning: bool
-) -> int:
-    end = _emit_number(known, style, end, cell, plan, field)
-    if learning and end >= 0:
-        numbers.note_number(style, field, plan)
-    return end
-
-
-@inline
-def emit_category(known: Known, end: int, key: int) -> int:
-    return _put(known, end, find(known.weights, key), 1.0)
+_emit_number = numbers.emitter(put_known)
 
 
 @subroutine
-def emit_known(
-    known: Known, style: Style, end: int, cells: int, plans: int, count: int, learning: bool
-) -> tuple[int, int]:
+def emit_known(known: Known, style: Style, end: int, cells: int, plans: int, count: int) -> tuple[int, int]:
     """Stops before the first cell that needs more. Returns how many it did, and the row's end."""
     for done in range(count):
         plan = plan_at(plans + done * PLAN_BYTES)
@@ -77,11 +66,12 @@ def emit_known(
             return done, end
         if plan.use == Use.NUMBER:
             field = field_at(known.records + plan.field * FIELD_BYTES)
-            after = emit_number(known, style, end, cell_at(cells + done * CELL_BYTES), plan, field, learning)
-            if learning:
+            after = _emit_number(known, style, end, cell_at(cells + done * CELL_BYTES), plan, field)
+            if known.learning and after >= 0:
+                numbers.note_number(style, field, plan)
                 store8(known.dirty + plan.field, 1)
         else:
-            after = emit_category(known, end, plan.value)
+            after = put_slot(known, end, find(known.weights, plan.value), 1.0)
         if after < 0:
             return done, end
         end = plan.end = after

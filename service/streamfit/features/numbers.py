@@ -12,6 +12,8 @@ from streamfit.jit.machine import bits_of, clamp
 
 _CLIP, _STATISTICS_CLIP = 4.0, 8.0
 _WELL_KNOWN, _SETTLED, _BURST = 64, 4096, 16
+# Clocks and counters stop getting a weight per value once this many were new. A repeat makes up for 64.
+_TOO_NOVEL, _REPEAT_WORTH = 20_000, 64
 
 
 class Style(NamedTuple):
@@ -25,11 +27,20 @@ class Style(NamedTuple):
 
 
 @inline
-def style_of(settings: Record, samples: int) -> Style:
-    """For the sample that follows so many."""
+def style_of(settings: Record) -> Style:
     # At random, so that no cycle in the data is missed; in bursts, so that the CPU predicts the branch.
-    is_sampled = strings.scatter(samples // _BURST) & 3 == 0 and settings.scale
-    return Style(settings.scale, settings.indicators, settings.largest, samples, is_sampled)
+    is_sampled = strings.scatter(settings.samples // _BURST) & 3 == 0 and settings.scale
+    return Style(settings.scale, settings.indicators, settings.largest, settings.samples, is_sampled)
+
+
+@inline
+def takes_new_ids(field: Record) -> bool:
+    return bool(field.novelty < _TOO_NOVEL)
+
+
+@inline
+def note_id(field: Record, is_new: bool) -> None:
+    field.novelty = field.novelty + 1 if is_new else max(field.novelty - _REPEAT_WORTH, 0)
 
 
 @inline

@@ -109,10 +109,10 @@ def _rest(block: Block, cells: np.ndarray, index: int) -> tuple[int, int, int]:
 @inline
 def _emit_row(features: Features, block: Block, start: int, cells: np.ndarray, learning: bool) -> int:
     slots, fields, settings = features.slots, features.fields, features.settings[0]
-    known, style = known_of(features, block), numbers.style_of(settings, settings.samples)
+    known, style = known_of(features, block, learning), numbers.style_of(settings)
     end, has_marks, index = emit.put(block, start, emit.BIAS_SLOT, 1.0), False, 0
     while index < len(cells):
-        done, end = emit_known(known, style, end, *_rest(block, cells, index), learning)
+        done, end = emit_known(known, style, end, *_rest(block, cells, index))
         index += done
         if index < len(cells):
             cell, plan = cells[index], block.plan[index]

@@ -18,10 +18,11 @@ SCALER_FIELDS = [
     ("high", "f8"),
     ("sum", "f4"),
     ("sum_of_squares", "f4"),
+    # In this order, no 32-bit load of a count covers another that was just stored, which would stall.
     ("memory", "u2"),  # how many values the centre and scale stand for; 0 before the first
+    ("far", "u2"),
     ("span", "u2"),  # 0 until two values have differed
     ("filled", "u2"),
-    ("far", "u2"),
 ]
 LARGEST = 1e300  # differences of larger numbers would overflow
 _LONGEST_SPAN = 128

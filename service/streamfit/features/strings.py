@@ -36,10 +36,20 @@ def hash_bytes(seed: int, start: int, size: int) -> int:
             state = fold_product(state ^ _SALT_A, load64(at) ^ _SALT_B)
         last = load64(start + size - 8)
     elif size >= 4:
-        last = load32(start) << 32 | load32(start + size - 4)
+        last = load32(start) | load32(start + size - 4) << 8 * (size - 4)
     elif size > 0:
-        last = load8(start) << 16 | load8(start + (size >> 1)) << 8 | load8(start + size - 1)
+        last = (
+            load8(start)
+            | load8(start + (size >> 1)) << 8 * (size >> 1)
+            | load8(start + size - 1) << 8 * (size - 1)
+        )
     return combine(state, last)
+
+
+@inline
+def hash_short(seed: int, word: int, size: int) -> int:
+    """`hash_bytes` of up to eight bytes that are in a register."""
+    return combine(seed + size, word)
 
 
 @inline

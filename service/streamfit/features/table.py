@@ -62,7 +62,7 @@ class Table:
         count, arrays = len(self), self.arrays
         used_bytes = int(arrays.name_ends[count])
         if used_bytes + name_bytes > len(arrays.names):
-            arrays = arrays._replace(names=_grown(arrays.names, used_bytes, 2 * used_bytes + name_bytes))
+            arrays = arrays._replace(names=_grown(arrays.names, used_bytes, 2 * (used_bytes + name_bytes)))
         if needed > len(arrays.keys):
             capacity = max(needed, min(1 << (needed - 1).bit_length(), self.limit))
             rows, self.rows = self.rows, _zero_rows(capacity, self.rows.shape[1])

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from streamfit.jit import inline, subroutine
-from streamfit.jit.machine import load8, store8
+from streamfit.jit.machine import load8, load64, store8, trailing_zeros
 
 
 class Letter(IntEnum):
@@ -19,7 +19,8 @@ class Letter(IntEnum):
 # Thai and Lao, Myanmar, Khmer, kana, and Han.
 _UNSPACED = [(0xE00, 0xF00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3041, 0x3100), (0x3400, 0xA000)]
 _PLANE = 0x10000
-_STEM_LETTERS = 5
+STEM_LETTERS = 5
+_EACH_BYTE = 0x0101010101010101
 
 
 def _letter_table() -> np.ndarray:
@@ -77,11 +78,35 @@ def read_word(at: int, end: int, out: int, code: int) -> tuple[int, int, int, in
     letters, digits, stem_end = 1, 0, 0
     while True:
         digits += ord("0") <= code <= ord("9")
-        stem_end = out if letters == _STEM_LETTERS else stem_end
+        stem_end = out if letters == STEM_LETTERS else stem_end
         code, letter, after = read_letter(at, end) if at < end else (0, Letter.SPACE.value, at)
         if letter != Letter.WORD:
-            return at, out, stem_end if letters > _STEM_LETTERS else 0, digits
+            return at, out, stem_end if letters > STEM_LETTERS else 0, digits
         at, out, letters = after, write_letter(out, code), letters + 1
+
+
+@inline
+def read_short_word(at: int, start: int, end: int) -> tuple[int, int]:
+    """A whole word of 1 to 7 ASCII letters, lower-cased in one integer, and its size; or a size of 0.
+
+    Most words are such. It tests eight bytes at once, and reads only between `start` and `end`.
+    """
+    if end - start < 8:
+        return 0, 0
+    unread = 8 * max(at + 8 - end, 0)
+    chunk = int(np.int64(np.uint64(load64(min(at, end - 8))) >> np.uint64(unread)))
+    lower = (chunk | _EACH_BYTE * 0x20) & _EACH_BYTE * 0x7F
+    is_letter = (lower + _EACH_BYTE * (0x80 - ord("a"))) & ~(lower + _EACH_BYTE * (0x7F - ord("z"))) & ~chunk
+    size = trailing_zeros(~(is_letter >> 7) & _EACH_BYTE) >> 3
+    after = chunk >> 8 * (size & 7) & 0xFF
+    if size == 8 or after >= 0x80 or _LETTERS[after] & 3 == Letter.WORD:
+        return 0, 0
+    return first_bytes(lower, size), size
+
+
+@inline
+def first_bytes(word: int, count: int) -> int:
+    return word & (1 << 8 * count) - 1
 
 
 @subroutine

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfit.features import emit, lookup
+from streamfit.features import emit, lookup, numbers
 from streamfit.features.arrow_reader import buffers_of, copy_name, is_valid, read_item
 from streamfit.features.cells import BLOCK_ROWS, Block, Type, set_value
 from streamfit.features.fields import Features, Kind, Use, plan_cell, takes_categories
@@ -25,10 +25,12 @@ _MOST_ITEMS = _MOST_FEATURES // emit.MOST_SCALAR_FEATURES
 ITEM = np.dtype([("value", "i8"), ("size", "u4"), ("row", "u4")])
 # A column's items. `most` bounds their features, and `field` is -1 unless all are plain.
 STRIP = np.dtype([("first", "i8"), ("end", "i8"), ("most", "i8"), ("field", "i8")])
-# Where a row's features go, with an `end` of -1 if it gets none, and how many samples came before it.
-ROW = np.dtype([("most", "i8"), ("start", "i8"), ("end", "i8"), ("samples", "i8")])
-# Which of the block's rows the tile has, and its next column to emit, or -1 between tiles.
-PLACE = np.dtype([("first", "i8"), ("rows", "i8"), ("column", "i8")])
+# Where a row's features go, with an `end` of -1 if it gets none, and its part of a Style.
+ROW = np.dtype(
+    [("most", "i8"), ("start", "i8"), ("end", "i8"), ("samples", "i8"), ("is_sampled", "?")], align=True
+)
+# The tile's rows in the block, its next column to emit (-1 between tiles), and the block's first new slot.
+PLACE = np.dtype([("first", "i8"), ("rows", "i8"), ("column", "i8"), ("first_new", "i8")])
 
 ITEM_BYTES, ROW_BYTES = ITEM.itemsize, ROW.itemsize
 item_at, row_at = records_of(ITEM), records_of(ROW)
@@ -149,15 +151,16 @@ def _check_items(
 @inline
 def _place_rows(features: Features, block: Block, tile: Tile, rows: int, learning: bool) -> int:
     """Gives each row room for the most features that it can have, while the table is sure to take them."""
-    first, samples = tile.place[0].first, features.settings[0].samples
+    first, settings = tile.place[0].first, features.settings[0]
     start = np.int64(block.row_ends[first])
     limit = start + (min(lookup.headroom(features.slots), _MOST_FEATURES) if learning else _MOST_FEATURES)
     for index in range(TILE_ROWS):
         row = tile.rows[index]
         rows = min(rows, index) if start + row.most > limit else rows
-        row.start, row.end, row.samples = start, -1, samples
+        row.start, row.end = start, -1
         if index < rows and block.faults[first + index] == ACCEPTED:
             row.end = emit.put(block, start, emit.BIAS_SLOT, 1.0)
-            start, samples = start + row.most, samples + learning
-    features.settings[0].samples = samples
+            row.samples, row.is_sampled = settings.samples, numbers.style_of(settings).is_sampled
+            start += row.most
+            settings.samples += learning
     return rows

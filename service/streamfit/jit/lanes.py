@@ -1,46 +1,83 @@
-"""Four float32 values in one SIMD register, which numba's own vectorizer does not find in sparse loops."""
+"""Four values in one SIMD register, which numba's own vectorizer does not find in sparse loops.
+
+`Lanes` are float32 and `Wide` ones float64. In arithmetic, a plain number stands for four of itself.
+"""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from streamfit.jit.compiler import inline
-from streamfit.jit.machine import operation
+from streamfit.jit.machine import address_of, operation
 
 LANES = 4
-Lanes = Any
+Lanes = Wide = Any
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
-
-_LanesType = type("_LanesType", (types.Type,), {"__module__": __name__})
-_lanes = _LanesType("Lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+_FLOATS, _DOUBLES = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.DoubleType(), LANES)
+_FIRST = ir.VectorType(ir.IntType(32), LANES)([0] * LANES)
 
 
-@operation(_lanes, types.int64)
-def load_lanes(builder: Any, address: Any) -> Any:
-    return builder.load(builder.inttoptr(address, _FLOATS.as_pointer()), align=4)
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"Lanes({element})")
 
 
-@operation(types.void, types.int64, _lanes)
-def store_lanes(builder: Any, address: Any, value: Any) -> None:
-    builder.store(value, builder.inttoptr(address, _FLOATS.as_pointer()), align=4)
+_lanes, _wide = _LanesType(types.float32), _LanesType(types.float64)
+register_model(_LanesType)(
+    lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS if kind == _lanes else _DOUBLES)
+)
 
 
-@operation(_lanes, types.float32)
-def spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_FLOATS(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INTEGERS([0] * LANES))
+def _repeat(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _FIRST)
 
 
-@operation(types.float32, _lanes, types.int64)
-def get_lane(builder: Any, lanes: Any, lane: Any) -> Any:
-    return builder.extract_element(lanes, lane)
+def _accessors(kind: Any, vector: Any) -> tuple[Any, Any]:
+    def pointer(builder: Any, address: Any) -> Any:
+        return builder.inttoptr(address, vector.as_pointer())
+
+    load = operation(kind, types.int64)(lambda builder, at: builder.load(pointer(builder, at), align=4))
+    store = operation(types.void, types.int64, kind)(
+        lambda builder, at, value: builder.store(value, pointer(builder, at), align=4)
+    )
+    return load, store
+
+
+load_lanes, store_lanes = _accessors(_lanes, _FLOATS)
+_load_wide, _store_wide = _accessors(_wide, _DOUBLES)
+spread = operation(_lanes, types.float32)(_repeat)
+widen = operation(_wide, _lanes)(lambda builder, lanes: builder.fpext(lanes, _DOUBLES))
+narrow = operation(_lanes, _wide)(lambda builder, lanes: builder.fptrunc(lanes, _FLOATS))
+
+
+@inline
+def wide(array: Any) -> Wide:
+    """The first four values of a float64 array."""
+    return _load_wide(address_of(array))
+
+
+@inline
+def store_wide(array: Any, lanes: Wide) -> None:
+    _store_wide(address_of(array), lanes)
+
+
+def _get_lane(_typing: Any, lanes: Any, _lane: Any) -> Any:
+    return lanes.element(lanes, types.int64), lambda _, builder, __, values: builder.extract_element(*values)
+
+
+get_lane = intrinsic(_get_lane)
+
+
+@inline
+def total(lanes: Wide) -> float:
+    return float((get_lane(lanes, 0) + get_lane(lanes, 2)) + (get_lane(lanes, 1) + get_lane(lanes, 3)))
 
 
 @operation(_lanes, _lanes, types.int64, types.float32)
@@ -75,16 +112,26 @@ def constant(values: tuple[float, ...]) -> Lanes:
     return lanes
 
 
-def _overload_arithmetic(python_operator: Any, instruction: str) -> None:
-    apply = operation(_lanes, _lanes, _lanes)(lambda builder, a, b: getattr(builder, instruction)(a, b))
-
-    def choose(a: Any, b: Any) -> Any:
-        return (lambda a, b: apply(a, b)) if a == _lanes and b == _lanes else None
-
-    overload(python_operator, strict=False, jit_options={"forceinline": True, "_nrt": False})(choose)
+def _result(left: Any, right: Any) -> Any:
+    kinds = {kind for kind in (left, right) if not isinstance(kind, types.Number)}
+    return kinds.pop() if len(kinds) == 1 and kinds <= {_lanes, _wide} else None
 
 
-_overload_arithmetic(operator.add, "fadd")
-_overload_arithmetic(operator.sub, "fsub")
-_overload_arithmetic(operator.mul, "fmul")
-_overload_arithmetic(operator.truediv, "fdiv")
+def _define_arithmetic(python_operator: Callable[[Any, Any], Any], instruction: str) -> None:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = signature.return_type
+        operands = (
+            value if kind == result else _repeat(builder, context.cast(builder, value, kind, result.element))
+            for value, kind in zip(values, signature.args, strict=True)
+        )
+        return getattr(builder, instruction)(*operands)
+
+    type_callable(python_operator)(lambda _context: _result)
+    for kinds in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
+        lower_builtin(python_operator, *kinds)(generate)
+
+
+_define_arithmetic(operator.add, "fadd")
+_define_arithmetic(operator.sub, "fsub")
+_define_arithmetic(operator.mul, "fmul")
+_define_arithmetic(operator.truediv, "fdiv")

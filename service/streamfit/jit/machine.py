@@ -69,7 +69,10 @@ def _storer(bits: int) -> Any:
     return store
 
 
-store8, store32 = _storer(8), _storer(32)
+store8, store32, store64 = map(_storer, (8, 32, 64))
+trailing_zeros = operation(types.int64, types.int64)(
+    lambda builder, bits: builder.cttz(bits, ir.IntType(1)(0))
+)
 
 
 @operation(types.void, types.int64, types.int64, types.int64)

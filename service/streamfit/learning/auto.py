@@ -6,12 +6,15 @@ wide the row is. The lanes differ in how large they expect weights to be, and in
 It returns in all of them, so the model adapts as fast after a billion samples as after ten thousand.
 """
 
+from typing import Any
+
 import numpy as np
 
 from streamfit.jit import Record, inline, rarely
 from streamfit.jit.lanes import (
     LANES,
     Lanes,
+    Wide,
     constant,
     get_lane,
     least,
@@ -20,17 +23,17 @@ from streamfit.jit.lanes import (
     root,
     spread,
     store_lanes,
+    store_wide,
+    total,
+    wide,
+    widen,
 )
 from streamfit.jit.machine import singles_at
 from streamfit.learning.penalties import pay_l1
 
 _PRIOR = (0.03, 0.5, 8.0, 8.0)  # the variance of a new weight
-_KEPT = (
-    1 - 1e-7,
-    1 - 1e-7,
-    1 - 1e-4,
-    1 - 3e-2,
-)  # the share of its certainty that a weight keeps at each step
+# The share of its certainty that a weight keeps at each step.
+_KEPT = (1 - 1e-7, 1 - 1e-7, 1 - 1e-4, 1 - 3e-2)
 BIAS_PRIOR = 9.0  # times a feature's: the base rate may be far from even
 _SOFTENING = 0.2  # half of the probit approximation's π/8, since a diagonal overstates a score's variance
 _NOISE_MARGIN, _LEAST_NOISE = 2.0, 1e-8
@@ -52,7 +55,7 @@ WORK_FLOATS = 5 * LANES
 @inline
 def doubt(address: int) -> Lanes:
     """The variance of the weight at `address`, as a share of its prior."""
-    return spread(1.0) - load_lanes(address + _CERTAINTY)
+    return 1 - load_lanes(address + _CERTAINTY)
 
 
 @inline
@@ -63,31 +66,30 @@ def score_variance(doubts: Lanes) -> Lanes:
 @inline
 def softness(variance: Lanes) -> Lanes:
     """The factor that turns an uncertain logit into that of the mean probability."""
-    return spread(1.0) / root(spread(1.0) + spread(_SOFTENING) * variance)
+    return 1 / root(1 + _SOFTENING * variance)
 
 
 @inline
 def note_softness(progress: Record, factors: Lanes) -> None:
     """The blend softens each lane by its usual factor, so that the served score stays linear."""
     rate = max(_SOFTNESS_RATE, 1 / progress.learned)
-    for lane in range(LANES):
-        progress.softness[lane] += rate * (get_lane(factors, lane) - progress.softness[lane])
+    usual = wide(progress.softness)
+    store_wide(progress.softness, usual + rate * (widen(factors) - usual))
 
 
 @inline
-def note_noise(progress: Record, lane: int, slopes: np.ndarray) -> float:
-    """Tracks a lane's squared slope (the last is the blend's), and returns a regression label's precision.
+def precision(noise: Any) -> Any:
+    """Of a regression label. It ignores this error: trusting large labels less would pull off the mean."""
+    return 1 / (_NOISE_MARGIN * noise + _LEAST_NOISE)
 
-    The precision ignores this error: trusting large labels less would pull the estimate off the mean.
-    """
-    precision = 1 / (_NOISE_MARGIN * progress.noise[lane] + _LEAST_NOISE)
+
+@inline
+def note_noise(progress: Record, lanes: Wide, blend: float) -> None:
+    """Tracks the squared slope of each lane, and of the blend."""
     # Where large labels are rare, it takes longer to see how noisy they are.
     rate = max(_NOISE_RATE / max(1.0, progress.reach / _USUAL_REACH) ** 2, 1 / (progress.steps + 2))
-    squares = 0.0
-    for slope in slopes:
-        squares += slope * slope
-    progress.noise[lane] += rate * (squares - progress.noise[lane])
-    return float(precision)
+    store_wide(progress.noise, wide(progress.noise) + rate * (lanes - wide(progress.noise)))
+    progress.blend_noise += rate * (blend - progress.blend_noise)
 
 
 @inline
@@ -97,9 +99,9 @@ def plan_step(work: int, slopes: Lanes, curvatures: Lanes, scales: Lanes, dampin
     Softening already damps the step of a logistic sample of weight 1, so there `damping` is below 1.
     """
     stiffness = curvatures * load_lanes(work + VARIANCE)
-    gain = constant(_PRIOR) / (spread(1.0) + stiffness * spread(damping))
-    store_lanes(work + PUSH, spread(0.0) - gain * slopes)
-    store_lanes(work + TIGHTENING, constant(_PRIOR) * curvatures / (spread(1.0) + stiffness))
+    gain = constant(_PRIOR) / (1 + stiffness * damping)
+    store_lanes(work + PUSH, 0 - gain * slopes)
+    store_lanes(work + TIGHTENING, constant(_PRIOR) * curvatures / (1 + stiffness))
     store_lanes(work + GAIN, gain * scales)
 
 
@@ -107,7 +109,7 @@ def plan_step(work: int, slopes: Lanes, curvatures: Lanes, scales: Lanes, dampin
 def step(address: int, push: Lanes, tightening: Lanes) -> None:
     """`push` is the class's times the feature's value, and `tightening` the class's times its square."""
     certainty = load_lanes(address + _CERTAINTY)
-    share = spread(1.0) - certainty
+    share = 1 - certainty
     store_lanes(address, multiply_add(share, push, load_lanes(address)))
     kept = multiply_add(certainty, constant(_KEPT), spread(1e-20))  # never subnormal
     certainty = multiply_add(share * share, tightening, kept)
@@ -117,10 +119,10 @@ def step(address: int, push: Lanes, tightening: Lanes) -> None:
 @inline
 def penalize(rule: Record, address: int, work: int) -> None:
     rates = doubt(address) * load_lanes(work + GAIN)
-    store_lanes(address, load_lanes(address) / (spread(1.0) + rates * spread(rule.l2)))
+    store_lanes(address, load_lanes(address) / (1 + rates * rule.l2))
     if rule.l1:
         due_at = address + 8 * rule.l1_due
-        store_lanes(due_at, load_lanes(due_at) + rates * spread(rule.l1))
+        store_lanes(due_at, load_lanes(due_at) + rates * rule.l1)
         lanes, due, paid = singles_at(address), singles_at(due_at), singles_at(address + 8 * rule.l1_paid)
         for lane in range(LANES):
             lanes[lane], paid[lane] = pay_l1(
@@ -129,15 +131,13 @@ def penalize(rule: Record, address: int, work: int) -> None:
 
 
 @inline
-def absorb_shock(progress: Record, weight: float) -> None:
-    """Newton steps are too small to undo the confidence of a long run without mistakes."""
-    wrongness = 0.0
-    for lane in range(LANES):
-        wrongness += progress.blend[lane] * progress.blend_bend[lane]
-    for lane in range(LANES if wrongness > _SHOCK * weight else 0):
-        progress.blend[lane] *= _TRUST_AFTER_SHOCK
-        progress.blend_gradient[lane] -= progress.blend_bend[lane]
-        progress.blend_bend[lane] = 0
+def plan_blend(progress: Record, gradient: Wide, bend: Wide, shock_weight: float) -> None:
+    """Newton steps are too small to undo the confidence of a long run without mistakes; a shock does."""
+    if total(wide(progress.blend) * gradient) > _SHOCK * shock_weight:
+        store_wide(progress.blend, wide(progress.blend) * _TRUST_AFTER_SHOCK)
+        gradient = bend = widen(spread(0.0))
+    store_wide(progress.blend_gradient, wide(progress.blend_gradient) + gradient)
+    store_wide(progress.blend_bend, bend)
 
 
 @inline
@@ -146,40 +146,41 @@ def step_blend(progress: Record, samples: int) -> None:
 
     The lanes' scores are too alike for a step that takes each on its own.
     """
-    spread_of, bend, direction = progress.blend_spread, progress.blend_bend, progress.blend_direction
-    size, rate = 1.0, _BLEND_RATE / samples
-    for i in range(LANES):
-        direction[i] = 0
-        for j in range(LANES):
-            direction[i] += spread_of[i, j] * bend[j]
-        size += direction[i] * bend[i]
-    shrink = 1 / max(size, 1.0)
-    for i in range(LANES):
-        move = 0.0
-        for j in range(LANES):
-            spread_of[i, j] -= direction[i] * direction[j] * shrink
-            move += spread_of[i, j] * progress.blend_gradient[j]
-        progress.blend[i] -= rate * move
-    progress.blend_gradient[:] = 0
+    bend = wide(progress.blend_bend)
+    direction = _times_spread(progress, bend)
+    _tighten(progress, direction, 1 / max(1 + total(direction * bend), 1.0))
+    move = _times_spread(progress, wide(progress.blend_gradient))
+    store_wide(progress.blend, wide(progress.blend) - _BLEND_RATE / samples * move)
+    store_wide(progress.blend_gradient, widen(spread(0.0)))
     if progress.steps % _FORGET_EVERY == 0:
         _forget(progress)
+
+
+@inline
+def _times_spread(progress: Record, vector: Wide) -> Wide:
+    """The spread is the inverse of the blend's curvature, and symmetric."""
+    product = wide(progress.blend_spread[0]) * get_lane(vector, 0)
+    for lane in range(1, LANES):
+        product = product + wide(progress.blend_spread[lane]) * get_lane(vector, lane)
+    return product
+
+
+@inline
+def _tighten(progress: Record, direction: Wide, factor: float) -> None:
+    """The Sherman-Morrison update of the spread."""
+    for lane in range(LANES):
+        row = progress.blend_spread[lane]
+        store_wide(row, wide(row) - direction * get_lane(direction, lane) * factor)
 
 
 @rarely
 def _forget(progress: Record) -> None:
     """Mixes some of the prior back into the curvature: much of it while one lane alone does better."""
-    spread_of, column = progress.blend_spread, progress.blend_direction
     best = min(progress.noise[0], progress.noise[1], progress.noise[2], progress.noise[3])
-    share = (
-        _FORGOTTEN_IF_BEATEN if progress.noise[LANES] > _BEATEN_BY * best + _BEATEN_AT_LEAST else _FORGOTTEN
-    )
-    for i in range(LANES):
-        for j in range(LANES):
-            spread_of[i, j] /= 1 - share
-    for lane in range(LANES):  # the inverse is what is kept, so add the prior one lane at a time
-        for i in range(LANES):
-            column[i] = spread_of[i, lane]
-        shrink = 1 / (BLEND_PRIOR / share + column[lane])
-        for i in range(LANES):
-            for j in range(LANES):
-                spread_of[i, j] -= column[i] * column[j] * shrink
+    is_beaten = progress.blend_noise > _BEATEN_BY * best + _BEATEN_AT_LEAST
+    share = _FORGOTTEN_IF_BEATEN if is_beaten else _FORGOTTEN
+    for lane in range(LANES):
+        store_wide(progress.blend_spread[lane], wide(progress.blend_spread[lane]) / (1 - share))
+    for lane in range(LANES):
+        column = wide(progress.blend_spread[lane])
+        _tighten(progress, column, 1 / (BLEND_PRIOR / share + get_lane(column, lane)))

@@ -31,7 +31,7 @@ class Learner:
     def __init__(self, spec: ModelSpec, table: Table, classes: int) -> None:
         self._table = table
         self._progress = np.zeros(1, PROGRESS)
-        self._progress["classes"], self._progress["softness"], self._progress["noise"] = classes, 1, 1
+        self._progress[["classes", "softness", "noise", "blend_noise"]] = classes, 1, 1, 1
         self._progress["blend"], self._progress["blend_spread"] = 1 / LANES, auto.BLEND_PRIOR * np.eye(LANES)
         self._margins = np.zeros(RECENT_MARGINS if spec.loss == "perceptron" else 0)
         self._past_slopes = np.zeros((0, 0))
@@ -126,7 +126,7 @@ class Learner:
     def weights(self, slots: np.ndarray) -> np.ndarray:
         """The served weights, by slot and class. A regression's are in the label's units."""
         weights = np.zeros((len(slots), max(self.classes, 1)))
-        scoring.served_weights(self.arrays, slots, weights)
+        scoring.served_weights(self.arrays, slots, weights, np.empty(2, np.float32))
         if self._rule["scale_label"][0]:
             inverse_scale = self._progress["inverse_scale"][0]
             weights = (weights / inverse_scale).clip(-1e100, 1e100) if inverse_scale else 0 * weights

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamfit.features.cells import Block
-from streamfit.features.lookup import TableArrays, is_large
+from streamfit.features.lookup import COUNT, TableArrays, is_large
 from streamfit.features.rows import ACCEPTED
 from streamfit.features.scaling import observe, standardize
 from streamfit.jit import Record, inline, kernel
@@ -11,13 +11,14 @@ from streamfit.jit.machine import address_of, clamp, prefetch
 from streamfit.learning.catch_up import catch_up
 from streamfit.learning.losses import best_class
 from streamfit.learning.rule import Learning, Loss
-from streamfit.learning.scoring import PROBABILITIES, TRAINED, decide, score_row, state_of
+from streamfit.learning.scoring import PROBABILITIES, TRAINED, decide, row_in, score_row, state_of
 from streamfit.learning.updates import update
 
 # The rows of `targets`, and of `outcomes`.
 LABEL, WEIGHT, STEP_WEIGHT, SAMPLE_ID = range(4)
 TRUTH, PREDICTED, SCORE, PROBABILITY, OUTCOME_WEIGHT = range(5)
 _LEAST_REACH, _REACH_KEPT = 3.0, 0.9998
+_USES_TO_MARK_ALL = 16  # for each slot: then nearly all are written, and storing the rest costs less
 
 
 @kernel
@@ -34,27 +35,37 @@ def learn_rows(
 ) -> int:
     """The block's targets start at column `offset`. Adds to `count` outcomes, and returns their number."""
     rule, progress = learning.rule[0], learning.progress[0]
+    _mark_written(table, block.slots[: block.row_ends[end_row]])
     for row in range(first_row, end_row):
         if block.faults[row] != ACCEPTED:
             continue
-        start, end, column = block.row_ends[row], block.row_ends[row + 1], offset + row
-        slots, values, label = block.slots[start:end], block.values[start:end], targets[LABEL, column]
-        _touch(learning, table, slots, block.slots[end : block.row_ends[min(row + 2, end_row)]])
+        features, column, label = row_in(learning, block, row), offset + row, targets[LABEL, offset + row]
+        next_slots = block.slots[block.row_ends[row + 1] : block.row_ends[min(row + 2, end_row)]]
+        _touch(learning, table, features.slots, next_slots)
         known = progress.classes
         progress.classes = max(known, int(label) + 1) if rule.multiclass else 1
         for index in range(progress.classes):
-            score_row(learning, slots, values, index)
+            score_row(learning, features, index)
         _record(learning, known, label, targets[WEIGHT, column], outcomes[:, count])
         count += 1
         if rule.loss == Loss.PERCEPTRON:
-            _record_margin(learning, values, label)
+            _record_margin(learning, features.values, label)
         progress.learned += 1
         if targets[STEP_WEIGHT, column] > 0:
             has_scale = progress.inverse_scale or not rule.scale_label  # equal labels teach only their value
             target, sample = _target(rule, progress, label), int(targets[SAMPLE_ID, column])
             if has_scale:
-                update(learning, table, slots, values, target, targets[STEP_WEIGHT, column], sample)
+                update(learning, table, features, target, targets[STEP_WEIGHT, column], sample)
     return count
+
+
+@inline
+def _mark_written(table: TableArrays, slots: np.ndarray) -> None:
+    if len(slots) > _USES_TO_MARK_ALL * table.sizes[COUNT]:
+        table.dirty[: table.sizes[COUNT]] = 1
+    else:
+        for slot in slots:
+            table.dirty[slot] = 1
 
 
 @inline
@@ -62,8 +73,6 @@ def _touch(learning: Learning, table: TableArrays, slots: np.ndarray, next_slots
     if is_large(table):
         for slot in next_slots:
             prefetch(address_of(learning.rows) + 8 * slot * learning.rows.shape[1])
-    for slot in slots:
-        table.dirty[slot] = 1
     rule, progress = learning.rule[0], learning.progress[0]
     if rule.stamp >= 0:
         for slot in slots[1:]:  # the first is the bias

@@ -1,12 +1,25 @@
 """Scores and predictions from sparse rows. Nothing here changes the model."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamfit.features.cells import Block
 from streamfit.features.emit import BIAS_SLOT
 from streamfit.features.rows import ACCEPTED
 from streamfit.jit import Record, inline, kernel
-from streamfit.jit.lanes import LANES, get_lane, load_lanes, multiply_add, spread, store_lanes
+from streamfit.jit.lanes import (
+    LANES,
+    Lanes,
+    Wide,
+    load_lanes,
+    multiply_add,
+    spread,
+    store_lanes,
+    total,
+    wide,
+    widen,
+)
 from streamfit.jit.machine import Pointer, address_of, clamp, doubles_at
 from streamfit.learning import auto
 from streamfit.learning.catch_up import LARGEST, caught_up
@@ -15,6 +28,15 @@ from streamfit.learning.rule import Learning, Loss, Optimizer
 
 # The rows of Learning.scores, after one for each lane. Updates turn the trained scores into their slopes.
 SERVED, TRAINED, PROBABILITIES = range(LANES, LANES + 3)
+
+
+class Row(NamedTuple):
+    """One sample's features. Only the default optimizer has the last two, which are float32."""
+
+    slots: np.ndarray
+    values: np.ndarray
+    singles: np.ndarray
+    squares: np.ndarray
 
 
 @inline
@@ -49,50 +71,64 @@ def work_of(learning: Learning, index: int) -> int:
 
 
 @inline
-def score_row(learning: Learning, slots: np.ndarray, values: np.ndarray, index: int) -> None:
+def row_of(learning: Learning, slots: np.ndarray, values: np.ndarray, scratch: np.ndarray) -> Row:
+    count = len(slots) if learning.rule[0].optimizer == Optimizer.AUTO else 0
+    singles, squares = scratch[:count], scratch[count : 2 * count]
+    for at in range(count):
+        singles[at] = value = np.float32(values[at])
+        squares[at] = value * value
+    return Row(slots, values, singles, squares)
+
+
+@inline
+def row_in(learning: Learning, block: Block, row: int) -> Row:
+    start, end = block.row_ends[row], block.row_ends[row + 1]
+    return row_of(learning, block.slots[start:end], block.values[start:end], block.singles)
+
+
+@inline
+def score_row(learning: Learning, row: Row, index: int) -> None:
     """Fills one class's column of `learning.scores`."""
-    rule = learning.rule[0]
+    rule, first, stride = learning.rule[0], address_of_state(learning, 0, index), 8 * learning.rows.shape[1]
     served, trained = 0.0, 0.0
     if rule.optimizer == Optimizer.AUTO:
-        served = trained = _score_lanes(learning, slots, values, index)
-    elif rule.stamp < 0:
-        served = trained = _dot(
-            address_of_state(learning, 0, index), 8 * learning.rows.shape[1], slots, values
+        sums = _score_lanes(first, stride, row, work_of(learning, index))
+        served = trained = total(
+            wide(learning.progress[0].blend) * wide(learning.progress[0].softness) * sums
         )
+    elif rule.stamp < 0:
+        for at in range(len(row.slots)):
+            served = trained = trained + doubles_at(first + row.slots[at] * stride)[0] * row.values[at]
     else:
-        for at in range(len(slots)):
-            served_weight, weight = current_weights(learning, slots[at], index)
-            served, trained = served + served_weight * values[at], trained + weight * values[at]
+        for at in range(len(row.slots)):
+            served_weight, weight = current_weights(learning, row.slots[at], index)
+            served, trained = served + served_weight * row.values[at], trained + weight * row.values[at]
     learning.scores[SERVED, index] = clamp(served * rule.unit, LARGEST)
     learning.scores[TRAINED, index] = clamp(trained, LARGEST)
 
 
 @inline
-def _dot(first: int, stride: int, slots: np.ndarray, values: np.ndarray) -> float:
-    total = 0.0
-    for at in range(len(slots)):
-        total += doubles_at(first + slots[at] * stride)[0] * values[at]
-    return total
+def _score_lanes(first: int, stride: int, row: Row, work: int) -> Wide:
+    """Even and odd features are summed apart, so that no addition waits for the one before."""
+    even, odd = (spread(0.0), auto.doubt(first) * (auto.BIAS_PRIOR - 1)), (spread(0.0), spread(0.0))
+    for pair in range(len(row.slots) // 2):
+        even = _add_feature(even, first, stride, row, 2 * pair)
+        odd = _add_feature(odd, first, stride, row, 2 * pair + 1)
+    if len(row.slots) % 2:
+        even = _add_feature(even, first, stride, row, len(row.slots) - 1)
+    store_lanes(work + auto.SCORE, even[0] + odd[0])
+    store_lanes(work + auto.VARIANCE, auto.score_variance(even[1] + odd[1]))
+    return widen(even[0] + odd[0])
 
 
 @inline
-def _score_lanes(learning: Learning, slots: np.ndarray, values: np.ndarray, index: int) -> float:
-    progress, first, stride = (
-        learning.progress[0],
-        address_of_state(learning, 0, index),
-        8 * learning.rows.shape[1],
-    )
-    sums, doubts = spread(0.0), auto.doubt(first) * spread(auto.BIAS_PRIOR - 1)
-    for at in range(len(slots)):
-        address, value = first + slots[at] * stride, spread(values[at])
-        sums = multiply_add(load_lanes(address), value, sums)
-        doubts = multiply_add(auto.doubt(address), value * value, doubts)
-    store_lanes(work_of(learning, index) + auto.SCORE, sums)
-    store_lanes(work_of(learning, index) + auto.VARIANCE, auto.score_variance(doubts))
-    blended = 0.0
-    for lane in range(LANES):
-        blended += progress.blend[lane] * progress.softness[lane] * get_lane(sums, lane)
-    return blended
+def _add_feature(
+    sums: tuple[Lanes, Lanes], first: int, stride: int, row: Row, at: int
+) -> tuple[Lanes, Lanes]:
+    place = np.uint64(at)
+    address = first + row.slots[place] * stride
+    scores = multiply_add(load_lanes(address), spread(row.singles[place]), sums[0])
+    return scores, multiply_add(auto.doubt(address), spread(row.squares[place]), sums[1])
 
 
 @inline
@@ -124,9 +160,9 @@ def decide(learning: Learning, classes: int, probabilities: np.ndarray) -> tuple
 
 @inline
 def predict_row(learning: Learning, block: Block, row: int, probabilities: np.ndarray) -> tuple[float, float]:
-    start, end, classes = block.row_ends[row], block.row_ends[row + 1], learning.progress[0].classes
+    features, classes = row_in(learning, block, row), learning.progress[0].classes
     for index in range(classes):
-        score_row(learning, block.slots[start:end], block.values[start:end], index)
+        score_row(learning, features, index)
     return decide(learning, classes, probabilities)
 
 
@@ -139,10 +175,11 @@ def predict_rows(learning: Learning, block: Block, first_row: int, end_row: int,
 
 
 @kernel
-def served_weights(learning: Learning, slots: np.ndarray, weights: np.ndarray) -> None:
+def served_weights(learning: Learning, slots: np.ndarray, weights: np.ndarray, scratch: np.ndarray) -> None:
     """weights[i, class] is what a value of 1 in slots[i] adds to the score."""
     for at in range(len(slots)):
         weights[at, 0] = 1
+        row = row_of(learning, slots[at : at + 1], weights[at, :1], scratch)
         for index in range(learning.progress[0].classes - 1, -1, -1):
-            score_row(learning, slots[at : at + 1], weights[at, :1], index)
+            score_row(learning, row, index)
             weights[at, index] = learning.scores[SERVED, index]

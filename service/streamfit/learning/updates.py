@@ -7,12 +7,23 @@ import numpy as np
 from streamfit.features.emit import BIAS_SLOT
 from streamfit.features.lookup import TableArrays
 from streamfit.jit import Record, inline, kernel, subroutine
-from streamfit.jit.lanes import LANES, Lanes, get_lane, load_lanes, spread, store_lanes, with_lane
-from streamfit.jit.machine import clamp, doubles_at, singles_at
+from streamfit.jit.lanes import (
+    LANES,
+    Lanes,
+    get_lane,
+    load_lanes,
+    narrow,
+    spread,
+    store_lanes,
+    wide,
+    widen,
+    with_lane,
+)
+from streamfit.jit.machine import clamp, doubles_at
 from streamfit.learning import auto, optimizers
 from streamfit.learning.losses import curvature, to_slopes
 from streamfit.learning.rule import Learning, Loss, Optimizer
-from streamfit.learning.scoring import TRAINED, address_of_state, state_of, work_of
+from streamfit.learning.scoring import TRAINED, Row, address_of_state, state_of, work_of
 
 OVERFLOW = 1e30  # no score or slope of a sound model comes near this
 _MOST_BLEND_WEIGHT = 1e4
@@ -24,8 +35,7 @@ _SUMMED_TIGHTENING = 4 * LANES  # bytes from a minibatch's summed push
 def update(
     learning: Learning,
     table: TableArrays,
-    slots: np.ndarray,
-    values: np.ndarray,
+    row: Row,
     target: float,
     weight: float,
     sample: int,
@@ -35,8 +45,10 @@ def update(
     for score in slopes:
         progress.overflows += abs(score * rule.unit) >= OVERFLOW
     to_slopes(rule, slopes, target)
-    if rule.optimizer == Optimizer.AUTO:
-        _plan_lanes(learning, slopes, target, weight)
+    if rule.optimizer == Optimizer.AUTO and rule.multiclass:
+        _plan_lanes(learning, len(slopes), target, weight)
+    elif rule.optimizer == Optimizer.AUTO:  # With a constant, its loops over classes compile to nothing.
+        _plan_lanes(learning, 1, target, weight)
     else:
         for index in range(len(slopes)):
             slopes[index] = clamp(weight * slopes[index], OVERFLOW)
@@ -45,33 +57,35 @@ def update(
                 slopes[index], past[index] = slopes[index] - past[index], slopes[index]
     progress.in_batch += 1
     if rule.batch_size == 1:
-        _step_row(learning, slots, values)
+        _step_row(learning, row)
     else:
-        _accumulate(learning, slots, values)
+        _accumulate(learning, row.slots, row.values)
         if progress.in_batch >= rule.batch_size:
             finish_batch(learning, table)
 
 
 @inline
-def _plan_lanes(learning: Learning, blend_slopes: np.ndarray, target: float, weight: float) -> None:
+def _plan_lanes(learning: Learning, classes: int, target: float, weight: float) -> None:
     """Each lane follows the loss of its own score, and the blend that of the served one."""
-    rule, progress, classes = learning.rule[0], learning.progress[0], len(blend_slopes)
-    _plan_blend(learning, blend_slopes, weight)
+    rule, progress = learning.rule[0], learning.progress[0]
+    blend_squares = _plan_blend(learning, classes, weight)
     softness, level = _soften(learning, classes)
-    scales = spread(weight) * softness
+    scales = weight * (
+        narrow(auto.precision(wide(progress.noise))) if rule.loss >= Loss.SQUARED else softness
+    )
     for lane in range(LANES):
         to_slopes(rule, learning.scores[lane, :classes], target)
-        precision = auto.note_noise(progress, lane, learning.scores[lane, :classes])
-        if rule.loss >= Loss.SQUARED:
-            scales = with_lane(scales, lane, weight * precision)
     damping = max(0.0, 1 - 1 / weight) if rule.loss == Loss.LOGISTIC else 1.0
+    squares = widen(spread(0.0))
     for index in range(classes):
         slopes, curvatures = spread(0.0), spread(0.0)
         for lane in range(LANES):
             slopes = with_lane(slopes, lane, clamp(learning.scores[lane, index], auto.LARGEST_INPUT))
             curvatures = with_lane(curvatures, lane, curvature(rule, learning.scores[lane, index]))
+        squares = squares + widen(slopes * slopes)
         slopes, curvatures = slopes * scales + level, curvatures * scales * softness
         auto.plan_step(work_of(learning, index), slopes, curvatures, scales, damping)
+    auto.note_noise(progress, squares, blend_squares)
     auto.note_softness(progress, softness)
 
 
@@ -85,75 +99,74 @@ def _soften(learning: Learning, classes: int) -> tuple[Lanes, Lanes]:
     for index in range(classes):
         variance = variance + load_lanes(work_of(learning, index) + auto.VARIANCE)
         level = level + load_lanes(work_of(learning, index) + auto.SCORE)
-    share = spread(1 / classes)
-    softness = auto.softness(variance * share) if rule.loss == Loss.LOGISTIC else spread(1.0)
+    softness = auto.softness(variance * (1 / classes)) if rule.loss == Loss.LOGISTIC else spread(1.0)
     for index in range(classes):
         softened = load_lanes(work_of(learning, index) + auto.SCORE) * softness
         for lane in range(LANES):
             learning.scores[lane, index] = get_lane(softened, lane)
-    return softness, level * spread(_LEVEL_PULL * rule.multiclass) / (spread(classes) + variance)
+    return softness, level * _LEVEL_PULL / (classes + variance) if rule.multiclass else spread(0.0)
 
 
 @inline
-def _plan_blend(learning: Learning, slopes: np.ndarray, weight: float) -> None:
-    """Classifiers bend by the gradient, which damps surprises. A regression must not, to find the mean."""
-    progress, is_regression = learning.progress[0], learning.rule[0].loss >= Loss.SQUARED
-    precision = auto.note_noise(progress, LANES, slopes)
-    weight = min(weight, _MOST_BLEND_WEIGHT) * (precision if is_regression else 1.0)
-    for lane in range(LANES):
-        gradient, score = 0.0, 0.0
-        for index in range(len(slopes)):
-            score = singles_at(work_of(learning, index) + auto.SCORE)[lane] * progress.softness[lane]
-            gradient += weight * slopes[index] * score
-        bend = score * math.sqrt(2 * weight) if is_regression else gradient
-        progress.blend_bend[lane] = bend
-        progress.blend_gradient[lane] += gradient
-    if not is_regression:
-        auto.absorb_shock(progress, weight)
+def _plan_blend(learning: Learning, classes: int, weight: float) -> float:
+    """Classifiers bend by the gradient, which damps surprises. A regression must not, to find the mean.
+
+    Returns the sum of the blend's squared slopes.
+    """
+    progress, weight = learning.progress[0], min(weight, _MOST_BLEND_WEIGHT)
+    gradient = scores = widen(spread(0.0))
+    squares = 0.0
+    for index in range(classes):
+        slope = learning.scores[TRAINED, index]
+        scores = widen(load_lanes(work_of(learning, index) + auto.SCORE)) * wide(progress.softness)
+        gradient, squares = gradient + slope * scores, squares + slope * slope
+    if learning.rule[0].loss >= Loss.SQUARED:
+        weight *= auto.precision(progress.blend_noise)
+        auto.plan_blend(progress, weight * gradient, scores * math.sqrt(2 * weight), np.inf)
+    else:
+        auto.plan_blend(progress, weight * gradient, weight * gradient, weight)
+    return squares
 
 
 @inline
-def _step_row(learning: Learning, slots: np.ndarray, values: np.ndarray) -> None:
+def _step_row(learning: Learning, row: Row) -> None:
     rule, progress = learning.rule[0], learning.progress[0]
     rate = optimizers.begin_step(rule, progress)
     for index in range(progress.classes):
         if rule.optimizer == Optimizer.AUTO:
-            _step_lanes(learning, slots, values, index)
+            _step_lanes(learning, row, index)
         # The commonest optimizers get a loop each, with no choice left inside it.
         elif rule.optimizer == Optimizer.SGD:
-            _step_weights(Optimizer.SGD.value, learning, slots, values, index, rate)
+            _step_weights(Optimizer.SGD.value, learning, row, index, rate)
         elif rule.optimizer == Optimizer.ADAGRAD:
-            _step_weights(Optimizer.ADAGRAD.value, learning, slots, values, index, rate)
+            _step_weights(Optimizer.ADAGRAD.value, learning, row, index, rate)
         else:
-            _step_weights(rule.optimizer, learning, slots, values, index, rate)
+            _step_weights(rule.optimizer, learning, row, index, rate)
     _end_step(rule, progress)
 
 
 @inline
-def _step_weights(
-    optimizer: int, learning: Learning, slots: np.ndarray, values: np.ndarray, index: int, rate: float
-) -> None:
+def _step_weights(optimizer: int, learning: Learning, row: Row, index: int, rate: float) -> None:
     rule, progress, slope = learning.rule[0], learning.progress[0], learning.scores[TRAINED, index]
     first, stride = address_of_state(learning, 0, index), 8 * learning.rows.shape[1]
     plan = optimizers.plan(rule)
     if slope or rule.stamp >= 0 or rule.l1 or rule.l2:
         optimizers.step(optimizer, plan, progress, doubles_at(first), slope, rate, True)
-        for at in range(1, len(slots)):
-            state = doubles_at(first + slots[at] * stride)
-            optimizers.step(optimizer, plan, progress, state, slope * values[at], rate, False)
+        for at in range(1, len(row.slots)):
+            state = doubles_at(first + row.slots[at] * stride)
+            optimizers.step(optimizer, plan, progress, state, slope * row.values[at], rate, False)
 
 
 @inline
-def _step_lanes(learning: Learning, slots: np.ndarray, values: np.ndarray, index: int) -> None:
+def _step_lanes(learning: Learning, row: Row, index: int) -> None:
     rule, work = learning.rule[0], work_of(learning, index)
     first, stride = address_of_state(learning, 0, index), 8 * learning.rows.shape[1]
     push, tightening = load_lanes(work + auto.PUSH), load_lanes(work + auto.TIGHTENING)
-    auto.step(first, push * spread(auto.BIAS_PRIOR), tightening * spread(auto.BIAS_PRIOR))
-    for at in range(1, len(slots)):
-        value = spread(values[at])
-        auto.step(first + slots[at] * stride, push * value, tightening * value * value)
-    for at in range(1, len(slots) if rule.l1 or rule.l2 else 0):
-        auto.penalize(rule, first + slots[at] * stride, work)
+    auto.step(first, push * auto.BIAS_PRIOR, tightening * auto.BIAS_PRIOR)
+    for at in range(1, len(row.slots)):
+        auto.step(first + row.slots[at] * stride, push * row.singles[at], tightening * row.squares[at])
+    for at in range(1, len(row.slots) if rule.l1 or rule.l2 else 0):
+        auto.penalize(rule, first + row.slots[at] * stride, work)
 
 
 @inline
@@ -199,11 +212,7 @@ def finish_batch(learning: Learning, table: TableArrays) -> None:
             address, state = address_of_state(learning, slot, index), state_of(learning, slot, index)
             if rule.optimizer == Optimizer.AUTO:
                 sums = address + 8 * rule.gradient
-                auto.step(
-                    address,
-                    load_lanes(sums) / spread(size),
-                    load_lanes(sums + _SUMMED_TIGHTENING) / spread(size),
-                )
+                auto.step(address, load_lanes(sums) / size, load_lanes(sums + _SUMMED_TIGHTENING) / size)
                 store_lanes(sums, spread(0.0))
                 store_lanes(sums + _SUMMED_TIGHTENING, spread(0.0))
                 if (rule.l1 or rule.l2) and slot != BIAS_SLOT:
