@@ -1,19 +1,20 @@
 """Checking an Arrow table of samples, and cutting it into IPC streams."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from streamfit_client.compact import narrowed, plain_type
 from streamfit_client.errors import InvalidSampleError
 from streamfit_client.limits import MAX_ENTRY_BYTES
 
 ENTRY_BYTES = 4 << 20
-_COLUMN_BYTES = 4 << 10  # Each column of each entry has a fixed cost, so wide tables get larger entries.
+_COLUMN_BYTES = 32 << 10  # Each column of each entry has a fixed cost, so wide tables get larger entries.
 _LARGEST_TARGET = MAX_ENTRY_BYTES // 4
 _MOST_ROWS = 1 << 17
-_SHARED_DICTIONARY = 256
 
 
 def check_column(column: Any, read: Callable[[Any], object], *, is_range: bool) -> None:
@@ -48,27 +49,29 @@ def _unique(column: Any) -> Any:
         numbers = column.to_numpy()
         if int(numbers.max()) - int(numbers.min()) <= 1:  # Binary labels need no hashing.
             return pa.array(np.array([numbers.min(), numbers.max()]))
-    return column.cast(_plain_type(column.type)).unique()
+    return column.cast(plain_type(column.type)).unique()
 
 
 def split(table: pa.Table) -> Iterator[tuple[memoryview, int]]:
     """IPC streams that hold the rows of `table` in order, each with its number of rows."""
     features = table.schema.field("features").type
     target = min(max(ENTRY_BYTES, features.num_fields * _COLUMN_BYTES), _LARGEST_TARGET)
-    schema = entry_schema(table)
-    needs_cast = schema != table.schema
-    rows = min(_MOST_ROWS, max(1, target * len(table) // max(table.nbytes, 1)))
-    start = 0
+    rows, start = target * len(table) // max(table.nbytes, 1), 0
     while start < len(table):
-        part = table.slice(start, rows)
-        stream = serialize(part.cast(schema) if needs_cast else part)
-        rows = min(_MOST_ROWS, max(1, target * len(part) // len(stream)))
+        left = len(table) - start
+        part = table.slice(start, math.ceil(left / max(round(left / min(max(rows, 1), _MOST_ROWS)), 1)))
+        stream = serialize(_narrowed_table(part))
+        rows = target * len(part) // len(stream)
         if len(stream) > 2 * target and len(part) > 1:
             continue  # These rows are longer than the earlier ones: take fewer.
         if len(stream) > MAX_ENTRY_BYTES:
             raise InvalidSampleError(f"row {start} is larger than {MAX_ENTRY_BYTES >> 20} MiB")
         yield stream, len(part)
         start += len(part)
+
+
+def _narrowed_table(table: pa.Table) -> pa.Table:
+    return pa.Table.from_arrays([narrowed(as_array(column)) for column in table.columns], table.column_names)
 
 
 def serialize(table: pa.Table) -> memoryview:
@@ -79,27 +82,4 @@ def serialize(table: pa.Table) -> memoryview:
 
 
 def entry_schema(table: pa.Table) -> pa.Schema:
-    return pa.schema((name, _entry_type(table[name])) for name in table.column_names)
-
-
-def _entry_type(column: pa.ChunkedArray) -> pa.DataType:
-    """A slice is written with its column's whole dictionary, so only a small one is kept."""
-    if pa.types.is_struct(column.type):
-        fields = zip(column.type, column.flatten(), strict=True)
-        return pa.struct([field.with_type(_entry_type(child)) for field, child in fields])
-    if pa.types.is_dictionary(column.type) and column.type.value_type in (pa.string(), pa.large_string()):
-        dictionaries = [chunk.dictionary for chunk in column.chunks]
-        if sum(map(len, dictionaries)) <= _SHARED_DICTIONARY and not any(d.null_count for d in dictionaries):
-            return column.type
-    return _plain_type(column.type)
-
-
-def _plain_type(kind: pa.DataType) -> pa.DataType:
-    """The same values, in a layout whose slices share nothing."""
-    if pa.types.is_dictionary(kind):
-        return _plain_type(kind.value_type)
-    if pa.types.is_string_view(kind) or pa.types.is_large_string(kind):
-        return pa.string()
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.list_(_plain_type(kind.value_type))
-    return pa.float32() if pa.types.is_float16(kind) else kind
+    return pa.schema(plain_type(pa.struct(table.schema)))

@@ -5,8 +5,10 @@ import struct
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streamfit_client.compact import widened
 from streamfit_client.errors import InvalidSampleError
 from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES, MAX_NESTING
+from streamfit_client.tables import as_array
 
 _TOO_LARGE = f"the Arrow entry expands to more than {MAX_ENTRY_BYTES:,} bytes: send fewer rows at a time"
 _MAX_MESSAGES = 10_000
@@ -28,9 +30,11 @@ def read_arrow(payload: bytes) -> pa.Table:
             raise InvalidSampleError(_TOO_LARGE)
         if len(set(table.column_names)) < table.num_columns:
             raise InvalidSampleError("two columns of the Arrow entry have the same name")
+        return pa.Table.from_arrays(
+            [widened(as_array(column)) for column in table.columns], table.column_names
+        )
     except (pa.ArrowException, OSError, struct.error, UnicodeDecodeError) as error:
         raise InvalidSampleError(f"not a valid Arrow IPC stream: {str(error)[:200]}") from None
-    return table
 
 
 def _check_compression(payload: bytes) -> None:

@@ -21,8 +21,8 @@ from streamfit.jit.machine import address_of, bits_of, load8, load16, load32, lo
 from streamfit_client.limits import MAX_SAMPLE_VALUES
 
 # Row r's value is item first + r * stride; for lists and maps, the items that `ranges` gives.
-# A decimal is a whole number over `divisor`. From `valid` to `name`, addresses, or 0 where none applies.
-_FIELDS = "type width first stride listed divisor valid values offsets ranges keys name name_size key"
+# From `valid` to `name`, addresses, or 0 where none applies.
+_FIELDS = "type width first stride listed valid values offsets ranges keys name name_size key"
 COLUMN = np.dtype([(field, "i8") for field in _FIELDS.split()])
 
 
@@ -31,7 +31,6 @@ class Buffers(NamedTuple):
 
     type: int
     width: int
-    divisor: float
     valid: int
     values: int
     offsets: int
@@ -115,8 +114,7 @@ def _read_value(cell: Record, column: Record, item: int) -> bool:
 
 @inline
 def buffers_of(column: Record) -> Buffers:
-    divisor = float(column.divisor)
-    return Buffers(column.type, column.width, divisor, column.valid, column["values"], column.offsets)
+    return Buffers(column.type, column.width, column.valid, column["values"], column.offsets)
 
 
 @inline
@@ -134,14 +132,9 @@ def read_item(buffers: Buffers, item: int) -> tuple[int, int]:
     at = buffers.values + item * buffers.width
     if buffers.width == 8:
         return load64(at), 0
-    if buffers.type != Type.NUMBER:
-        return _load_signed(at, buffers.width), 0
-    return bits_of(
-        _load_signed(at, 4) / buffers.divisor if buffers.divisor else single_from_bits(load32(at))
-    ), 0
-
-
-@inline
-def _load_signed(at: int, width: int) -> int:
-    unused = 64 - 8 * width
-    return int((load32(at) if width == 4 else load16(at) if width == 2 else load8(at)) << unused >> unused)
+    if buffers.type == Type.NUMBER:
+        return bits_of(single_from_bits(load32(at))), 0
+    unused = 64 - 8 * buffers.width
+    return (
+        load32(at) if buffers.width == 4 else load16(at) if buffers.width == 2 else load8(at)
+    ) << unused >> unused, 0

@@ -15,13 +15,11 @@ from streamfit_client.limits import MAX_FEATURE_NAME_BYTES, MAX_SAMPLE_VALUES
 from streamfit_client.tables import as_array
 
 _LONGEST_PARENT = MAX_FEATURE_NAME_BYTES - 21  # leaves room for a dot and any index
-_MOST_DECIMALS = 18  # so that the divisor fits 64 bits
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # The physical types that the kernel reads, and the width of a value or a string's offset.
 _READABLE = {
     pa.float64().id: (Type.NUMBER, 8),
     pa.float32().id: (Type.NUMBER, 4),
-    pa.decimal32(9).id: (Type.NUMBER, 4),
     **{kind.id: (Type.WHOLE, kind.byte_width) for kind in (pa.int8(), pa.int16(), pa.int32(), pa.int64())},
     pa.string().id: (Type.STRING, 4),
     pa.large_string().id: (Type.STRING, 8),
@@ -100,8 +98,7 @@ class Columns:
         buffers = [buffer.address if buffer else 0 for buffer in array.buffers()]
         *named, encoded = (0, -1, 0, b"") if name is None else _placed_name(name)
         self._kept += array, encoded
-        divisor = 10**array.type.scale if pa.types.is_decimal(array.type) else 0
-        shape = type_, _READABLE[array.type.id][1], array.offset, 1, False, divisor
+        shape = type_, _READABLE[array.type.id][1], array.offset, 1, False
         valid, offsets = buffers[0] if array.null_count else 0, buffers[1] if type_ == Type.STRING else 0
         return _pack_column(*shape, valid, buffers[-1], offsets, 0, 0, *named)
 
@@ -116,8 +113,6 @@ def _is_numeric(kind: pa.DataType) -> bool:
 
 def _readable(array: pa.Array) -> tuple[Type, pa.Array]:
     kind = array.type
-    if pa.types.is_decimal(kind) and not 0 <= kind.scale <= _MOST_DECIMALS:
-        raise IrregularTableError
     if kind.id in _READABLE:
         return _READABLE[kind.id][0], array
     if pa.types.is_float16(kind):
