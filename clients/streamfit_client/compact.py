@@ -12,14 +12,14 @@ _NUMBERS_AT_ONCE = 1 << 15  # These stay in the CPU's cache.
 _SHARED_DICTIONARY = 256
 
 
-def narrowed(array: pa.Array) -> pa.Array:
-    """Also drops what a slice shares with the rest of its column, which IPC would write whole."""
-    return _for_leaves(array, _narrowed_leaf)
+def narrowed(table: pa.Table) -> pa.Table:
+    """Also drops what a slice shares with the rest of its table, which IPC would write whole."""
+    return _for_columns(table.combine_chunks(), _narrowed_leaf)
 
 
-def widened(array: pa.Array) -> pa.Array:
-    """With 32-bit decimals as floats, and fixed-size binaries as strings."""
-    return _for_leaves(array, _widened_leaf)
+def widened(table: pa.Table) -> pa.Table:
+    """With 32-bit decimals as floats, and fixed-size binaries as strings. It follows no offset or index."""
+    return _for_columns(table, _widened_leaf)
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
@@ -35,6 +35,15 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     return pa.float32() if pa.types.is_float16(kind) else kind
 
 
+def _for_columns(table: pa.Table, change: Callable[[pa.Array], pa.Array]) -> pa.Table:
+    if not len(table):
+        return table
+    columns = [
+        [_for_leaves(chunk, change) for chunk in column.chunks if len(chunk)] for column in table.columns
+    ]
+    return pa.Table.from_arrays(list(map(pa.chunked_array, columns)), table.column_names)
+
+
 def _for_leaves(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
     kind = array.type
     if not kind.num_fields or pa.types.is_list(kind) or pa.types.is_large_list(kind):
@@ -46,7 +55,7 @@ def _for_leaves(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.A
     if pa.types.is_fixed_size_list(kind) and kind.list_size:
         items = array.values.slice(array.offset * kind.list_size, len(array) * kind.list_size)
         return pa.FixedSizeListArray.from_arrays(_for_leaves(items, change), kind.list_size, mask=nulls)
-    if pa.types.is_map(kind) and len(array):
+    if pa.types.is_map(kind):
         offsets = array.offsets.to_numpy()
         keys, items = array.values[offsets[0] : offsets[-1]].flatten()
         ranges = _array(pa.int32(), offsets - offsets[0])
@@ -114,12 +123,18 @@ def _as_short_strings(array: pa.Array) -> pa.Array:
 
 
 def _widened_leaf(array: pa.Array) -> pa.Array:
-    if pa.types.is_decimal32(array.type) and 0 <= array.type.scale <= _DIGITS and len(array):
+    if pa.types.is_decimal32(array.type) and 0 <= array.type.scale <= _DIGITS:
         # A quotient is the float nearest to the decimal. Arrow's own cast does not promise that.
         numbers = np.frombuffer(pa.allocate_buffer(8 * len(array)), np.float64)
         np.divide(_values(array, "i4"), 10.0**array.type.scale, out=numbers)
         return _array(pa.float64(), numbers, _validity(array))
-    return array.cast(pa.string()) if pa.types.is_fixed_size_binary(array.type) else array
+    if pa.types.is_fixed_size_binary(array.type):
+        starts = (
+            np.arange(array.offset, array.offset + len(array) + 1, dtype=np.int32) * array.type.byte_width
+        )
+        buffers = [_validity(array), pa.py_buffer(starts), array.buffers()[1]]
+        return pa.Array.from_buffers(pa.string(), len(array), buffers)
+    return array
 
 
 def _values(array: pa.Array, kind: str, count: int = 0) -> np.ndarray:

@@ -9,11 +9,13 @@ import pyarrow as pa
 
 from streamfit_client.compact import narrowed, plain_type
 from streamfit_client.errors import InvalidSampleError
+from streamfit_client.expansion import expanded_size
 from streamfit_client.limits import MAX_ENTRY_BYTES
 
 ENTRY_BYTES = 4 << 20
 _COLUMN_BYTES = 32 << 10  # Each column of each entry has a fixed cost, so wide tables get larger entries.
 _LARGEST_TARGET = MAX_ENTRY_BYTES // 4
+_LARGEST_EXPANSION = MAX_ENTRY_BYTES // 2
 _MOST_ROWS = 1 << 17
 
 
@@ -60,18 +62,16 @@ def split(table: pa.Table) -> Iterator[tuple[memoryview, int]]:
     while start < len(table):
         left = len(table) - start
         part = table.slice(start, math.ceil(left / max(round(left / min(max(rows, 1), _MOST_ROWS)), 1)))
-        stream = serialize(_narrowed_table(part))
-        rows = target * len(part) // len(stream)
-        if len(stream) > 2 * target and len(part) > 1:
+        compact = narrowed(part)
+        stream, expanded = serialize(compact), expanded_size(compact)
+        fullness = max(len(stream) / target, expanded / _LARGEST_EXPANSION)
+        rows = int(len(part) / fullness)
+        if fullness > 2 and len(part) > 1:
             continue  # These rows are longer than the earlier ones: take fewer.
-        if len(stream) > MAX_ENTRY_BYTES:
+        if max(len(stream), expanded) > MAX_ENTRY_BYTES:
             raise InvalidSampleError(f"row {start} is larger than {MAX_ENTRY_BYTES >> 20} MiB")
         yield stream, len(part)
         start += len(part)
-
-
-def _narrowed_table(table: pa.Table) -> pa.Table:
-    return pa.Table.from_arrays([narrowed(as_array(column)) for column in table.columns], table.column_names)
 
 
 def serialize(table: pa.Table) -> memoryview:

@@ -3,16 +3,14 @@
 import struct
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from streamfit_client.compact import widened
 from streamfit_client.errors import InvalidSampleError
-from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES, MAX_NESTING
-from streamfit_client.tables import as_array
+from streamfit_client.expansion import expanded_size
+from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES
 
 _TOO_LARGE = f"the Arrow entry expands to more than {MAX_ENTRY_BYTES:,} bytes: send fewer rows at a time"
 _MAX_MESSAGES = 10_000
-_DOUBLE = pa.float64()  # what wide frames are made of
 
 
 def read_arrow(payload: bytes) -> pa.Table:
@@ -22,19 +20,16 @@ def read_arrow(payload: bytes) -> pa.Table:
         table = pa.ipc.open_stream(payload, options=options).read_all()
         if table.num_rows > MAX_ENTRY_SAMPLES:
             raise InvalidSampleError(f"the entry has more than {MAX_ENTRY_SAMPLES:,} samples")
-        table.validate(full=True)
-        if (
-            sum(_expanded_size(chunk, 0) for column in table.columns for chunk in column.chunks)
-            > MAX_ENTRY_BYTES
-        ):
+        table.validate()
+        if expanded_size(table) > MAX_ENTRY_BYTES:
             raise InvalidSampleError(_TOO_LARGE)
         if len(set(table.column_names)) < table.num_columns:
             raise InvalidSampleError("two columns of the Arrow entry have the same name")
-        return pa.Table.from_arrays(
-            [widened(as_array(column)) for column in table.columns], table.column_names
-        )
+        table = widened(table)
+        table.validate(full=True)
     except (pa.ArrowException, OSError, struct.error, UnicodeDecodeError) as error:
         raise InvalidSampleError(f"not a valid Arrow IPC stream: {str(error)[:200]}") from None
+    return table
 
 
 def _check_compression(payload: bytes) -> None:
@@ -72,34 +67,3 @@ def _claimed_size(message: pa.ipc.Message) -> int:
     places = struct.iter_unpack("<qq", metadata[buffers + 4 : end])
     body = message.body or b""
     return sum(max(struct.unpack_from("<q", body, start)[0], size) for start, size in places if size)
-
-
-def _expanded_size(array: pa.Array, depth: int) -> int:
-    """Bytes with repeats written out, and at least one for each value: nulls and dictionaries hide both."""
-    kind = array.type
-    if depth > MAX_NESTING:
-        raise InvalidSampleError(f"the entry is nested more than {MAX_NESTING} deep")
-    if pa.types.is_dictionary(kind) and not pa.types.is_nested(kind.value_type):
-        lengths = _string_lengths(array.dictionary)
-        return len(array) + (0 if lengths is None else pc.sum(lengths.take(array.indices)).as_py() or 0)
-    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
-        return len(array) + int(pc.sum(_string_lengths(array)).as_py() or 0)
-    if pa.types.is_struct(kind):
-        sizes = (
-            8 * len(array) if field.type == _DOUBLE else _expanded_size(array.field(index), depth + 1)
-            for index, field in enumerate(kind)
-        )
-        return len(array) + sum(sizes)
-    if isinstance(kind, pa.ListType | pa.MapType | pa.LargeListType | pa.FixedSizeListType):
-        return len(array) + _expanded_size(array.values, depth + 1)
-    if kind.num_fields or isinstance(kind, pa.BaseExtensionType | pa.DictionaryType):
-        raise InvalidSampleError(f"the Arrow type {str(kind)[:200]} is not supported")
-    return max(len(array), int(array.nbytes))
-
-
-def _string_lengths(array: pa.Array) -> pa.Array | None:
-    if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
-        # A view is 16 bytes that start with its length; casting the strings would expand them.
-        views = pa.Array.from_buffers(pa.int32(), 4 * (array.offset + len(array)), [None, array.buffers()[1]])
-        return pc.max_element_wise(pa.array(views.to_numpy()[4 * array.offset :: 4]), 0)
-    return None if pa.types.is_primitive(array.type) or not len(array) else pc.binary_length(array)

@@ -1,42 +1,20 @@
-"""The same sparse rows as `rows` makes, from a flat Arrow table, several times faster.
+"""The same sparse rows as `rows` makes, from a flat Arrow table, in less time.
 
 No field depends on another, so a tile is featurized one column at a time, each in a tight loop.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from streamfit.features import emit, lookup, names, numbers
+from streamfit.features import emit, lookup, names, numbers, strips
 from streamfit.features.cells import BLOCK_FEATURES, Block, Type
-from streamfit.features.fields import Features, Use, as_whole, is_plain, number_of, takes_categories
-from streamfit.features.known import Known, known_of, put_known, put_slot
-from streamfit.features.names import Mark
+from streamfit.features.fields import Features, Use, takes_categories
+from streamfit.features.known import known_of
 from streamfit.features.numbers import Style
 from streamfit.features.rows import ACCEPTED, SKIPPED
-from streamfit.features.strings import hash_bytes
-from streamfit.features.tile import (
-    ITEM_BYTES,
-    ROW_BYTES,
-    TILE_ROWS,
-    Tile,
-    item_at,
-    open_tile,
-    plan_item,
-    row_at,
-)
-from streamfit.jit import Record, inline, kernel, subroutine
-from streamfit.jit.machine import address_of, copy_bytes, records_of
-
-# The slots of a numeric column's features, so that most need no look-up. Zeros are empty.
-REMEMBERED = np.dtype([("code_after", "u4"), ("slot", "u4")])
-REMEMBERED_PER_COLUMN = 130
-_REMEMBERED_BYTES, _remembered_at = REMEMBERED.itemsize, records_of(REMEMBERED)
-
-
-class Memo(NamedTuple):
-    address: int  # of the column's REMEMBERED entries
-    first_new: int  # the slots from here on will be renumbered
+from streamfit.features.strips import MEMO_BYTES, Memo, Strip
+from streamfit.features.tile import ITEM_BYTES, TILE_ROWS, Tile, item_at, open_tile, plan_item
+from streamfit.jit import Record, inline, kernel
+from streamfit.jit.machine import address_of, copy_bytes
 
 
 @kernel
@@ -45,7 +23,7 @@ def featurize_columns(
     block: Block,
     tile: Tile,
     columns: np.ndarray,
-    remembered: np.ndarray,
+    memos: np.ndarray,
     wanted: np.ndarray,
     offset: int,
     count: int,
@@ -60,130 +38,63 @@ def featurize_columns(
         if place.column < 0:
             for row in range(place.first, min(place.first + TILE_ROWS, count)):
                 block.faults[row] = ACCEPTED if wanted[offset + row] else SKIPPED
-            place.rows = open_tile(features, block, tile, columns, offset, count, learning)
-            place.column = 0
+            place.rows, place.column = open_tile(features, block, tile, columns, offset, count, learning), 0
         if not place.rows:
             break
         while place.column < len(columns):
-            strip = tile.strips[place.column]
-            if learning and not lookup.can_take(features.slots, strip.most, strip.most * names.LONGEST):
-                return int(strip.most)
-            memo = Memo(address_of(remembered[place.column]), place.first_new)
-            _emit_strip(features, block, tile, columns[place.column], strip, memo, learning)
+            most = tile.spans[place.column].most
+            if learning and not lookup.can_take(features.slots, most, most * names.LONGEST):
+                return int(most)
+            memo = Memo(address_of(memos) + place.column * MEMO_BYTES, place.first_new)
+            strips.expect_memo(memo.address + MEMO_BYTES)
+            _emit_column(
+                features, block, tile, columns[place.column], tile.spans[place.column], memo, learning
+            )
             place.column += 1
         _close_tile(features, block, tile, learning)
     return 0
 
 
 @inline
-def _emit_strip(
-    features: Features, block: Block, tile: Tile, column: Record, strip: Record, memo: Memo, learning: bool
+def _emit_column(
+    features: Features, block: Block, tile: Tile, column: Record, span: Record, memo: Memo, learning: bool
 ) -> None:
     items, rows = address_of(tile.items), address_of(tile.rows)
-    at, end = items + ITEM_BYTES * strip.first, items + ITEM_BYTES * strip.end
+    at, end = items + ITEM_BYTES * span.first, items + ITEM_BYTES * span.end
     fast, style = known_of(features, block, learning), numbers.style_of(features.settings[0])
-    field, is_number = features.records[max(strip.field, 0)], strip.field >= 0 and column.type != Type.STRING
+    field, is_number = features.records[max(span.field, 0)], span.field >= 0 and column.type != Type.STRING
+    is_full = (
+        is_number
+        and column.type == Type.NUMBER
+        and at < end
+        and item_at(end - ITEM_BYTES).row == span.end - span.first - 1
+    )
     if is_number and style.indicators and not field.has_fractions:
-        _expect_ids(fast.weights, column, at, end)
-    elif strip.field >= 0 and takes_categories(field.kind):
-        _expect_categories(fast.weights, column.key, at, end, tile.keys)
+        strips.expect_ids(fast.weights, column, Strip(at, end, rows))
+    elif span.field >= 0 and takes_categories(field.kind):
+        strips.expect_categories(fast.weights, column.key, Strip(at, end, rows), tile.keys)
     while at < end:
-        if is_number:
-            at = _emit_numbers(fast, memo, style, column, field, at, end, rows)
-        elif strip.field >= 0 and takes_categories(field.kind):
-            at = _emit_categories(fast, at, end, rows, tile.keys)
+        if is_full and numbers.is_measurement(strips.style_in(tile.rows[item_at(at).row], style), field):
+            at = strips.emit_measurements(fast, memo, column, field, Strip(at, end, rows))
+        elif is_number:
+            at = strips.emit_numbers(fast, memo, style, column, field, Strip(at, end, rows))
+        elif span.field >= 0 and takes_categories(field.kind):
+            at = strips.emit_categories(fast, Strip(at, end, rows), tile.keys)
         if at < end:
-            _emit_item(features, block, style, column, item_at(at), rows, learning)
+            _emit_item(features, block, style, column, item_at(at), tile.rows[item_at(at).row], learning)
             at += ITEM_BYTES
-    if learning and is_number and strip.first < strip.end:
-        features.fields.dirty[strip.field] = 1
-
-
-@inline
-def _style_in(row: Record, style: Style) -> Style:
-    return Style(style.scale, style.indicators, style.largest, row.samples, row.is_sampled)
-
-
-@inline
-def _put_remembered(
-    output: tuple[Known, Memo], end: int, column: Record, field: Record, mark: int, code: int, value: float
-) -> int:
-    fast, memo = output
-    if mark == Mark.CATEGORY:
-        return put_known(fast, end, column, field, mark, code, value)
-    # A bin's place is its sign and the low bits of its size, so neighbours share a cache line.
-    place = code >> 6 & 64 | code & 63 if mark == Mark.BIN else 128 + (mark == Mark.PRESENT)
-    entry = _remembered_at(memo.address + place * _REMEMBERED_BYTES)
-    if entry.code_after != code + 1:
-        slot = lookup.find(fast.weights, numbers.coded_key(column.key, mark, code))
-        if not 0 <= slot < memo.first_new:
-            return put_slot(fast, end, slot, value)
-        entry.code_after, entry.slot = code + 1, slot
-    return put_slot(fast, end, np.int64(entry.slot), value)
-
-
-_emit_number = numbers.emitter(_put_remembered)
-
-
-@subroutine
-def _emit_numbers(
-    fast: Known, memo: Memo, style: Style, column: Record, field: Record, at: int, end: int, rows: int
-) -> int:
-    """Stops at the first item that needs more, as `_emit_categories` does."""
-    type_ = column.type
-    while at < end:
-        item = item_at(at)
-        row = row_at(rows + item.row * ROW_BYTES)
-        if row.end >= 0:
-            number = number_of(type_, item.value)
-            after = _emit_number((fast, memo), _style_in(row, style), row.end, column, number, field)
-            if after < 0:
-                break
-            row.end = after
-            if fast.learning:
-                numbers.note_number(_style_in(row, style), field, number)
-        at += ITEM_BYTES
-    return at
-
-
-@subroutine
-def _expect_ids(weights: lookup.Index, column: Record, start: int, end: int) -> None:
-    for at in range(start, end, ITEM_BYTES):
-        whole = as_whole(number_of(column.type, item_at(at).value))[1]
-        lookup.expect(weights, numbers.coded_key(column.key, Mark.CATEGORY.value, whole))
-
-
-@subroutine
-def _expect_categories(weights: lookup.Index, field_key: int, start: int, end: int, keys: np.ndarray) -> None:
-    for at in range(start, end, ITEM_BYTES):
-        item = item_at(at)
-        keys[item.row] = key = hash_bytes(field_key, item.value, item.size)
-        lookup.expect(weights, key)
-
-
-@subroutine
-def _emit_categories(fast: Known, at: int, end: int, rows: int, keys: np.ndarray) -> int:
-    while at < end:
-        item = item_at(at)
-        row = row_at(rows + item.row * ROW_BYTES)
-        if row.end >= 0:
-            after = put_slot(fast, row.end, lookup.find(fast.weights, keys[item.row]), 1.0)
-            if after < 0 or not is_plain(item.value, item.size):
-                break
-            row.end = after
-        at += ITEM_BYTES
-    return at
+    if learning and is_number and span.first < span.end:
+        features.fields.dirty[span.field] = 1
 
 
 @inline
 def _emit_item(
-    features: Features, block: Block, style: Style, column: Record, item: Record, rows: int, learning: bool
+    features: Features, block: Block, style: Style, column: Record, item: Record, row: Record, learning: bool
 ) -> None:
-    row = row_at(rows + item.row * ROW_BYTES)
-    if row.end >= 0:
+    start = row.end
+    if start >= 0:
         cell, plan = plan_item(features, block, column, item), block.plan[0]
-        start = row.end
-        row.end = emit.emit_cell(features, _style_in(row, style), block, start, cell, plan, learning)
+        row.end = emit.emit_cell(features, strips.style_in(row, style), block, start, cell, plan, learning)
         if cell.listed or plan.use == Use.TEXT:
             emit.forget_repeats(features.slots, block, start, row.end)
 

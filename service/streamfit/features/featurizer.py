@@ -16,6 +16,7 @@ from streamfit.features.columns import Columns
 from streamfit.features.fields import Features, Kind
 from streamfit.features.packed_reader import read_packed
 from streamfit.features.rows import featurize
+from streamfit.features.strips import MEMO_BYTES
 from streamfit.features.table import Table
 from streamfit.features.tile import MOST_COLUMNS, this_thread
 from streamfit_client import limits
@@ -64,6 +65,7 @@ class Featurizer:
         pairs = dict.fromkeys(tuple(sorted(pair)) for pair in spec.cross)
         crosses = [(_key(name), len(name.encode())) for pair in pairs for name in pair]
         self._crosses = np.array(crosses, np.int64).reshape(-1, 2, 2)
+        self._memo_subject, self._memos = (b"", 0), np.zeros(0, np.uint8)
         self.slots.pin(name_key(b"\xffbias"), names.BIAS.encode())
         self._bind()
 
@@ -79,7 +81,6 @@ class Featurizer:
         self,
         block: Block,
         columns: Columns,
-        remembered: np.ndarray,
         wanted: np.ndarray,
         rows: range,
         learning: bool,
@@ -88,10 +89,10 @@ class Featurizer:
         """Fills the block with the first of `rows`, and returns how many. The next may need `featurize`."""
         if learning and 2 * len(self.fields) >= self.fields.limit:
             return 0  # Only `featurize` counts the uses of fields.
-        tile, first_new = this_thread.tile, len(self.slots)
+        tile, memos, first_new = this_thread.tile, self._memos_for(columns), len(self.slots)
         tile.place[0], block.row_ends[0] = (0, 0, -1, first_new), 0
         while needed := featurize_columns(
-            self.arrays, block, tile, columns.layout, remembered, wanted, rows.start, len(rows), learning
+            self.arrays, block, tile, columns.layout, memos, wanted, rows.start, len(rows), learning
         ):
             reserve(needed)
         done = int(tile.place["first"][0])
@@ -130,6 +131,13 @@ class Featurizer:
         if not len(self.slots):
             raise StoredFormatError("the stored model has no bias")
         self._bind()
+
+    def _memos_for(self, columns: Columns) -> np.ndarray:
+        """They hold while tables have the same columns, and no eviction moves the slots."""
+        subject = columns.layout["key"].tobytes(), self.slots.evicted
+        if subject != self._memo_subject:
+            self._memo_subject, self._memos = subject, np.zeros(len(columns.layout) * MEMO_BYTES, np.uint8)
+        return self._memos
 
     def _samples(self) -> int:
         return int(self._settings["samples"][0])

@@ -35,8 +35,11 @@ def known_of(features: Features, block: Block, learning: bool) -> Known:
 
 @inline
 def put_slot(known: Known, end: int, slot: int, value: float) -> int:
-    if slot < 0 or end < 0:
-        return -1
+    return -1 if slot < 0 or end < 0 else write(known, end, slot, value)
+
+
+@inline
+def write(known: Known, end: int, slot: int, value: float) -> int:
     store32(known.slots + 4 * end, slot)
     doubles_at(known.values)[end] = value
     return end + 1

@@ -60,6 +60,22 @@ def _is_well_known(style: Style, field: Record) -> bool:
     return bool(field.span and (field.present >= _WELL_KNOWN or 4 * field.present >= style.samples))
 
 
+@inline
+def is_measurement(style: Style, field: Record) -> bool:
+    """Whether the field's next number has just two features: its scaled value, unless 0, and its bin."""
+    return bool(style.indicators and field.has_fractions) and not _has_gaps(style, field)
+
+
+@inline
+def scaled(field: Record, number: float) -> float:
+    return float(clamp(standardize(field, number), _CLIP))
+
+
+@inline
+def bin_of(number: float) -> int:
+    return int(bits_of(number + 0.0) >> BIN_SHIFT & 0x1FFF)
+
+
 def emitter(put: Callable[..., int]) -> Callable[..., int]:
     """A kernel function that calls `put(output, end, cell, field, mark, code, value)` for each feature."""
 
@@ -70,13 +86,11 @@ def emitter(put: Callable[..., int]) -> Callable[..., int]:
                 end = put(output, end, cell, field, Mark.PRESENT.value, 0, uncentred(field, number))
             if not _is_well_known(style, field):
                 return end
-        value = clamp(standardize(field, number), _CLIP) if style.scale else clamp(number, style.largest)
+        value = scaled(field, number) if style.scale else clamp(number, style.largest)
         if value:
             end = put(output, end, cell, field, Mark.NONE.value, 0, value)
         if style.indicators:
-            end = put(
-                output, end, cell, field, Mark.BIN.value, bits_of(number + 0.0) >> BIN_SHIFT & 0x1FFF, 1.0
-            )
+            end = put(output, end, cell, field, Mark.BIN.value, bin_of(number), 1.0)
             # A whole number may be an id, so it gets its own weight. Below 4, its bin is that already.
             if not field.has_fractions and abs(number) >= 4 and as_whole(plan)[0]:
                 end = put(output, end, cell, field, Mark.CATEGORY.value, as_whole(plan)[1], 1.0)
@@ -87,9 +101,14 @@ def emitter(put: Callable[..., int]) -> Callable[..., int]:
 
 
 @inline
+def note_size(field: Record, number: float, is_sampled: bool, present: int) -> None:
+    if is_sampled or present < _SETTLED:
+        observe(field, number, _STATISTICS_CLIP)
+
+
+@inline
 def note_number(style: Style, field: Record, plan: Record) -> None:
-    if style.is_sampled or field.present < _SETTLED:
-        observe(field, plan.number, _STATISTICS_CLIP)
+    note_size(field, plan.number, style.is_sampled, field.present)
     if not field.has_fractions:
         field.has_fractions = not as_whole(plan)[0]
     field.present += 1

@@ -12,7 +12,7 @@ from streamfit.features.fields import Features, Kind, Use, plan_cell, takes_cate
 from streamfit.features.rows import ACCEPTED
 from streamfit.features.scaling import LARGEST
 from streamfit.jit import Record, inline, subroutine
-from streamfit.jit.machine import address_of, double_from_bits, records_of
+from streamfit.jit.machine import address_of, bits_of, double_from_bits, load64, records_of
 from streamfit_client.limits import MAX_SAMPLE_FEATURES, MAX_STRING_BYTES
 
 TILE_ROWS = 128  # the ends of all these sparse rows stay in the CPU's first cache
@@ -20,11 +20,12 @@ MOST_COLUMNS = 10_000
 # Half, so that no row of a tile can pass the limit as `rows` counts it.
 _MOST_FEATURES = MAX_SAMPLE_FEATURES // 2
 _MOST_ITEMS = _MOST_FEATURES // emit.MOST_SCALAR_FEATURES
+_MAGNITUDE = (1 << 63) - 1
 
 # A value that is not missing.
 ITEM = np.dtype([("value", "i8"), ("size", "u4"), ("row", "u4")])
 # A column's items. `most` bounds their features, and `field` is -1 unless all are plain.
-STRIP = np.dtype([("first", "i8"), ("end", "i8"), ("most", "i8"), ("field", "i8")])
+SPAN = np.dtype([("first", "i8"), ("end", "i8"), ("most", "i8"), ("field", "i8")])
 # Where a row's features go, with an `end` of -1 if it gets none, and its part of a Style.
 ROW = np.dtype(
     [("most", "i8"), ("start", "i8"), ("end", "i8"), ("samples", "i8"), ("is_sampled", "?")], align=True
@@ -39,7 +40,7 @@ item_at, row_at = records_of(ITEM), records_of(ROW)
 class Tile(NamedTuple):
     place: np.ndarray
     items: np.ndarray
-    strips: np.ndarray
+    spans: np.ndarray
     rows: np.ndarray
     keys: np.ndarray  # of one column's categories
 
@@ -49,7 +50,7 @@ class _PerThread(threading.local):
         sizes = (
             (1, PLACE),
             (_MOST_ITEMS + 1, ITEM),
-            (MOST_COLUMNS, STRIP),
+            (MOST_COLUMNS, SPAN),
             (TILE_ROWS, ROW),
             (TILE_ROWS, "i8"),
         )
@@ -72,20 +73,38 @@ def open_tile(
     for row in range(rows):
         tile.rows[row].most = 1 + emit.MOST_SCALAR_FEATURES * len(columns)
     for index in range(len(columns)):
-        column, strip = columns[index], tile.strips[index]
-        strip.first = count
-        is_tame = _gather(column, offset + first, rows, address_of(tile.items), address_of(tile.rows), strip)
-        strip.field = _plain_field(features, column) if is_tame else -1
-        if strip.field < 0:
-            rows = _check_items(features, block, tile, column, strip, rows, learning)
-        count = strip.end
+        column, span = columns[index], tile.spans[index]
+        span.first = count
+        items = address_of(tile.items)
+        is_tame = _gather_doubles(column, offset + first, rows, items, span) or _gather(
+            column, offset + first, rows, items, address_of(tile.rows), span
+        )
+        span.field = _plain_field(features, column) if is_tame else -1
+        if span.field < 0:
+            rows = _check_items(features, block, tile, column, span, rows, learning)
+        count = span.end
     return _place_rows(features, block, tile, rows, learning)
 
 
 @subroutine
-def _gather(column: Record, first: int, count: int, items: int, rows: int, strip: Record) -> bool:
+def _gather_doubles(column: Record, first: int, count: int, items: int, span: Record) -> bool:
+    """A quicker `_gather`, which succeeds if the column has a tame float64 in each row."""
+    if column.type != Type.NUMBER or column.width != 8 or column.valid:
+        return False
+    at, step, largest = column["values"] + 8 * (column.first + first * column.stride), 8 * column.stride, 0
+    items += span.first * ITEM_BYTES
+    for row in range(count):
+        item, bits = item_at(items + row * ITEM_BYTES), load64(at + row * step)
+        item.value, item.size, item.row = bits, 0, row
+        largest = max(largest, bits & _MAGNITUDE)  # As bits, NaN is larger than any number.
+    span.end, span.most = span.first + count, emit.MOST_SCALAR_FEATURES * count
+    return bool(largest <= bits_of(LARGEST))
+
+
+@subroutine
+def _gather(column: Record, first: int, count: int, items: int, rows: int, span: Record) -> bool:
     """Returns whether no value is extreme."""
-    buffers, stride, end, text_bytes = buffers_of(column), column.stride, strip.first, 0
+    buffers, stride, end, text_bytes = buffers_of(column), column.stride, span.first, 0
     at, is_tame = column.first + first * stride, True
     for row in range(count):
         value, size = read_item(buffers, at)
@@ -99,7 +118,7 @@ def _gather(column: Record, first: int, count: int, items: int, rows: int, strip
             text_bytes += size
             is_tame &= size <= MAX_STRING_BYTES
         at, end = at + stride, end + is_present
-    strip.end, strip.most = end, emit.MOST_SCALAR_FEATURES * (end - strip.first) + 2 * text_bytes
+    span.end, span.most = end, emit.MOST_SCALAR_FEATURES * (end - span.first) + 2 * text_bytes
     return is_tame
 
 
@@ -125,17 +144,17 @@ def plan_item(features: Features, block: Block, column: Record, item: Record) ->
 
 @subroutine
 def _check_items(
-    features: Features, block: Block, tile: Tile, column: Record, strip: Record, rows: int, learning: bool
+    features: Features, block: Block, tile: Tile, column: Record, span: Record, rows: int, learning: bool
 ) -> int:
     """Notes faults. Returns the rows before the first that may add a field, whose kind would bind the rest."""
-    for index in range(strip.first, strip.end):
+    for index in range(span.first, span.end):
         item = tile.items[index]
         row = tile.place[0].first + item.row
         if item.row >= rows or block.faults[row] != ACCEPTED:
             continue
         cell, plan = plan_item(features, block, column, item), block.plan[0]
         if plan.kind == Kind.IGNORED:
-            strip.end = strip.first
+            span.end = span.first
             break
         if plan.use > Use.TEXT:
             cell.type = plan.use
@@ -144,7 +163,7 @@ def _check_items(
             return int(np.int64(item.row))
         elif not item.size:
             tile.rows[item.row].most += emit.most_features(cell, plan) - emit.MOST_SCALAR_FEATURES
-            strip.most += emit.most_features(cell, plan)
+            span.most += emit.most_features(cell, plan)
     return rows
 
 
@@ -152,15 +171,15 @@ def _check_items(
 def _place_rows(features: Features, block: Block, tile: Tile, rows: int, learning: bool) -> int:
     """Gives each row room for the most features that it can have, while the table is sure to take them."""
     first, settings = tile.place[0].first, features.settings[0]
-    start = np.int64(block.row_ends[first])
+    start = len(block.slots) - _MOST_FEATURES  # Every tile works at the far end, which so stays in the cache.
     limit = start + (min(lookup.headroom(features.slots), _MOST_FEATURES) if learning else _MOST_FEATURES)
     for index in range(TILE_ROWS):
         row = tile.rows[index]
         rows = min(rows, index) if start + row.most > limit else rows
-        row.start, row.end = start, -1
+        row.start, row.end, row.samples = start, -1, settings.samples
         if index < rows and block.faults[first + index] == ACCEPTED:
             row.end = emit.put(block, start, emit.BIAS_SLOT, 1.0)
-            row.samples, row.is_sampled = settings.samples, numbers.style_of(settings).is_sampled
+            row.is_sampled = numbers.style_of(settings).is_sampled
             start += row.most
             settings.samples += learning
     return rows

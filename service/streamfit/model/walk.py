@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfit.features.by_column import REMEMBERED, REMEMBERED_PER_COLUMN
 from streamfit.features.cells import BLOCK_ROWS, Block, this_thread
 from streamfit.features.columns import Columns
 from streamfit.features.featurizer import Featurizer, describe_fault, read_blocks
@@ -94,18 +93,16 @@ class Walk:
     def _by_column(self, columns: Columns, cut: Cut) -> Iterator[Run]:
         """Rows that bring a new field, or come near an eviction, go by row: ever more, if that keeps on."""
         batch, start, detour = self._batch, 0, _SHORTEST_DETOUR
-        remembered = np.zeros((len(columns.layout), REMEMBERED_PER_COLUMN), REMEMBERED)
         while start < batch.count:
             rows = range(start, cut(start, min(start + BLOCK_ROWS, batch.count)))
             done = self._featurizer.featurize_columns(
-                self._block, columns, remembered, batch.wanted, rows, self._learning, self._reserve
+                self._block, columns, batch.wanted, rows, self._learning, self._reserve
             )
             if done:
                 yield self._run(start, 0, done)
             else:
                 done, detour = min(detour, batch.count - start), min(4 * detour, BLOCK_ROWS)
                 yield from self._by_row(start, start + done, cut)
-                remembered.view(np.int64).fill(0)  # An eviction may have moved slots.
             start += done
 
     def _by_row(self, start: int, stop: int, cut: Cut) -> Iterator[Run]:
