@@ -4,8 +4,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from streamfit.features.samples import decode
 from streamfit.model import Model
+from streamfit.model.many import predict_many
 from streamfit_client import batches
 from streamfit_client.errors import StoredFormatError
 from streamfit_client.results import Explanation, Prediction, Predictions
@@ -26,17 +26,7 @@ class LocalModel:
 
     def predict_many(self, rows: Any) -> Predictions:
         """For dicts, NumPy, SciPy sparse, pandas, Polars or Arrow. A bad row has an `error`."""
-        answers: list[Prediction] = []
-        for form, data, _ in batches.payloads(batches.to_samples(rows)):
-            part = self.model.predict(decode(form, bytes(data)))
-            errors = dict(part.rejections)
-            answers += [
-                Prediction(error=errors[at])
-                if at in errors
-                else Prediction(**row, version=self.model.learned)
-                for at, row in enumerate(part.rows())
-            ]
-        return Predictions.from_rows(answers)
+        return predict_many(self.model, batches.to_samples(rows))
 
     def save(self, path: str | PathLike[str]) -> None:
         """The same file that `streamfit export` writes and `streamfit import` takes."""

@@ -4,10 +4,9 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, Self, cast
+from typing import Any, Self
 
-from streamfit.features.samples import decode
-from streamfit.model import Model
+from streamfit.model.many import predict_many
 from streamfit.replica.follower import Follower
 from streamfit.replica.pool import ReplicaPool
 from streamfit.store.catalog import Catalog
@@ -71,10 +70,7 @@ class Replica:
         samples = batches.to_samples(rows)
         follower = self._follow()
         with follower.lock:
-            model = follower.ledger.model
-            result = Predictions([], [], [], model.learned, follower.generation)
-            for payload in batches.payloads(samples):
-                _extend(result, model, payload)
+            result = predict_many(follower.ledger.model, samples, follower.generation)
         result.stale_seconds = follower.stale_seconds
         return result
 
@@ -100,25 +96,6 @@ class Replica:
     def _forget_pool(self) -> None:
         self._opening = threading.Lock()
         self._pool = self._follower = None
-
-
-def _extend(result: Predictions, model: Model, payload: batches.Payload) -> None:
-    part = model.predict(decode(payload.form, cast(bytes, payload.data)))
-    result.errors.update((len(result) + index, reason) for index, reason in part.rejections)
-    result.prediction += part.prediction
-    result.score += part.score.tolist()
-    if part.probability is None or not part.probability.size:
-        result.probability += [None] * payload.rows
-    elif part.probability.ndim == 1:
-        result.probability += part.probability.tolist()
-    else:
-        result.classes = [str(label) for label in part.classes]
-        result.probability += part.probability.max(axis=1).tolist()
-        result.probabilities = result.probabilities or []
-        result.probabilities += part.probability.tolist()
-    for index, _ in part.rejections:
-        row = index - payload.rows
-        result.prediction[row] = result.score[row] = result.probability[row] = None
 
 
 def _close(pool: ReplicaPool, catalog: Catalog, opened_by: int) -> None:
