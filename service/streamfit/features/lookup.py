@@ -37,8 +37,10 @@ def index_of(table: TableArrays) -> Index:
 
 @inline
 def expect(index: Index, key: int) -> None:
-    """Start fetching the memory that `find` will need."""
-    prefetch(index.buckets + (key & index.mask) * _BUCKET_BYTES)
+    """Start fetching the memory that `find` will need: two buckets, which may lie in two cache lines."""
+    address = index.buckets + (key & index.mask) * _BUCKET_BYTES
+    prefetch(address)
+    prefetch(address + 2 * _BUCKET_BYTES - 1)
 
 
 @inline

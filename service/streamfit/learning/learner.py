@@ -33,13 +33,14 @@ class Learner:
         self._progress = np.zeros(1, PROGRESS)
         self._progress[["classes", "softness", "noise", "blend_noise"]] = classes, 1, 1, 1
         self._progress["blend"], self._progress["blend_spread"] = 1 / LANES, auto.BLEND_PRIOR * np.eye(LANES)
+        self._learned = memoryview(self._progress["learned"])  # quicker to read
         self._margins = np.zeros(RECENT_MARGINS if spec.loss == "perceptron" else 0)
         self._past_slopes = np.zeros((0, 0))
         self._adopt(spec)
 
     @property
     def learned(self) -> int:
-        return int(self._progress["learned"][0])
+        return self._learned[0]
 
     @property
     def classes(self) -> int:
@@ -73,9 +74,6 @@ class Learner:
     def finish_batch(self) -> None:
         if self._progress["in_batch"][0]:
             updates.finish_batch(self._for_updates(), self._table.arrays)
-
-    def last_probabilities(self) -> list[float]:
-        return self.arrays.scores[scoring.PROBABILITIES].tolist()  # type: ignore[no-any-return]
 
     def note_slots_moved(self) -> None:
         self._knows_pending = False

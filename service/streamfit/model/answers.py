@@ -1,34 +1,60 @@
 """Predictions as callers see them, from the numbers that the kernel writes."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from streamfit.metrics import Outcomes
-from streamfit.model.batch import Rejection
+from streamfit.model.batch import NEW_CLASS, Classes, Rejection
+from streamfit_client.errors import InvalidSampleError
 from streamfit_client.labels import Label
 from streamfit_client.spec import ModelSpec
 
+Answer = dict[str, Any]
 
-def answer(spec: ModelSpec, classes: list[Label], numbers: list[float]) -> dict[str, Any]:
-    """From one row of the kernel's answers: prediction, score, then the probabilities."""
-    predicted, score = numbers[0], numbers[1]
-    if spec.task == "regression":
-        return {"prediction": predicted, "score": score, "probability": None}
-    index, has_probability = int(predicted), spec.loss == "logistic"
-    if spec.task == "binary":
+
+def answerer(spec: ModelSpec, classes: list[Label]) -> Callable[[Sequence[float]], Answer]:
+    """A function of one row of the kernel's numbers: prediction, score, then the probabilities."""
+    has_probability = spec.loss == "logistic"
+
+    def regression(numbers: Sequence[float]) -> Answer:
+        return {"prediction": numbers[0], "score": numbers[1], "probability": None}
+
+    def binary(numbers: Sequence[float]) -> Answer:
+        probability = numbers[2] if has_probability else None
+        return {"prediction": classes[numbers[0] > 0], "score": numbers[1], "probability": probability}
+
+    def multiclass(numbers: Sequence[float]) -> Answer:
+        index, by_class = int(numbers[0]), dict(zip(map(str, classes), numbers[2:], strict=False))
         return {
-            "prediction": classes[index],
-            "score": score,
-            "probability": numbers[2] if has_probability else None,
+            "prediction": classes[index] if classes else None,
+            "score": numbers[1],
+            "probability": numbers[2 + index] if has_probability and classes else None,
+            "probabilities": by_class if has_probability else None,
         }
-    return {
-        "prediction": classes[index] if classes else None,
-        "score": score,
-        "probability": numbers[2 + index] if has_probability and classes else None,
-        "probabilities": dict(zip(map(str, classes), numbers[2:], strict=False)) if has_probability else None,
-    }
+
+    return {"regression": regression, "binary": binary, "multiclass": multiclass}[spec.task]
+
+
+def numbers_of(served: Answer, spec: ModelSpec, classes: Classes) -> list[float]:
+    """The inverse of `answerer`, for an answer from the stream. NaN for one that it could not have given."""
+    by_class = served.get("probabilities") or {}
+    chances = (
+        [by_class.get(str(name)) for name in classes.names or [""]]
+        if spec.task == "multiclass"
+        else [served.get("probability")]
+    )
+    try:
+        predicted = (
+            NEW_CLASS
+            if served["prediction"] is None and spec.task != "binary"
+            else classes.number(served["prediction"])
+        )
+    except InvalidSampleError:
+        predicted = np.nan
+    return [predicted, served.get("score") or 0, *(chance or 0 for chance in chances)]
 
 
 @dataclass
@@ -60,14 +86,11 @@ class Predictions:
             self.numbers[:, 2] if self.spec.task == "binary" else self.numbers[:, 2 : 2 + len(self.classes)]
         )
 
-    def rows(self) -> list[dict[str, Any]]:
-        return [answer(self.spec, self.classes, numbers) for numbers in self.numbers.tolist()]
+    def rows(self) -> list[Answer]:
+        return list(map(answerer(self.spec, self.classes), self.numbers.tolist()))
 
     def outcomes(self, labels: np.ndarray, weights: np.ndarray, wanted: np.ndarray) -> Outcomes:
-        """Labels are class numbers; any that these predictions don't know had probability 0."""
         numbers, labels = self.numbers[wanted], labels[wanted]
-        probability = numbers[:, 2].copy()
-        if self.spec.task == "multiclass":
-            known = labels < len(self.classes)
-            probability = known * numbers[np.arange(len(numbers)), 2 + (known * labels).astype(np.intp)]
+        own_class = labels.astype(np.intp) if self.spec.task == "multiclass" else 0
+        probability = numbers[np.arange(len(numbers)), 2 + own_class]
         return Outcomes(labels, numbers[:, 0].copy(), numbers[:, 1].copy(), probability, weights[wanted])

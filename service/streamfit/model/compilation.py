@@ -20,11 +20,13 @@ def warm_up() -> None:
     rows = to_rows(
         {"features": {"a": str(-index), "b": f"b{index}"}, "label": index % 2} for index in range(20)
     )
-    ones = pa.Array.from_buffers(pa.float64(), 1, [None, pa.py_buffer(np.ones(1))])  # pa.array imports pandas
+    numbers = pa.Array.from_buffers(
+        pa.int64(), 8, [None, pa.py_buffer(np.arange(8))]
+    )  # pa.array imports pandas
+    Model(ModelSpec(task="regression")).learn(pa.Table.from_arrays([numbers, numbers], ["a", "label"]))
     for task in ("binary", "regression"):
         model = Model(ModelSpec(task=task, max_features=16))
         model.learn(rows)
-        model.learn(pa.Table.from_arrays([ones, ones], ["a", "label"]))
         model.predict(rows)
         model.predict_one({"a": 1})
         model.weights()

@@ -1,7 +1,7 @@
 """The model: features, learner and metrics, driven block by block."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,23 +10,22 @@ from streamfit import codec
 from streamfit.codec import State
 from streamfit.features import names
 from streamfit.features.cells import this_thread
-from streamfit.features.featurizer import Featurizer, describe_fault
+from streamfit.features.featurizer import Featurizer
 from streamfit.features.samples import NO_FEATURES, Row, Samples, to_rows
 from streamfit.learning.learner import Learner, table_shape
 from streamfit.learning.loop import LABEL, SAMPLE_ID, WEIGHT
-from streamfit.learning.one import OnePredictor
 from streamfit.learning.scoring import predict_rows
 from streamfit.metrics import Monitor, Outcomes
 from streamfit.model import inspection
-from streamfit.model.answers import Predictions, answer
+from streamfit.model.answers import Answer, Predictions, numbers_of
 from streamfit.model.batch import NEW_CLASS, Batch, Classes, Rejection
 from streamfit.model.differences import differences, patch
+from streamfit.model.one import one_predictor
 from streamfit.model.outcomes import Recorder
 from streamfit.model.walk import Walk
 from streamfit_client.errors import InvalidSampleError, StoredFormatError
 from streamfit_client.labels import Label
 from streamfit_client.limits import MAX_CLASSES
-from streamfit_client.samples import ENCODING_ERRORS, pack, unencodable
 from streamfit_client.spec import OFFLINE_OPTIMIZERS, ModelSpec
 
 
@@ -40,7 +39,6 @@ class Model:
         self._classes = Classes(spec)
         self._features = Featurizer(spec, *table_shape(spec, self._classes.scores))
         self._learner = Learner(spec, self._features.slots, self._classes.scores)
-        self._one = OnePredictor(self._features, self._learner)
         self._note_commit()
         self._committed_metrics: dict[str, np.ndarray] = {}
 
@@ -61,6 +59,7 @@ class Model:
 
         With `ids`, this is one more pass over `total` prepared samples, and the features stay as they are.
         """
+        self._note_change()
         if self.spec.optimizer in OFFLINE_OPTIMIZERS:
             if ids is None or (len(ids) and not 0 <= ids.min() <= ids.max() < total):
                 raise ValueError(f"{self.spec.optimizer} needs each sample's id, from 0 to total - 1")
@@ -80,6 +79,7 @@ class Model:
 
     def prepare(self, samples: Samples) -> list[Rejection]:
         """Learn only the features' kinds and scales, and the classes."""
+        self._note_change()
         batch = Batch(samples)
         for _ in self._walk(batch, learning=True).labelled_runs(self.spec, self._classes):
             self._learner.know_classes(self._classes.scores)
@@ -99,17 +99,10 @@ class Model:
     def predict(self, samples: Samples) -> Predictions:
         return self._predict(Batch(samples))
 
-    def predict_one(self, features: Any) -> dict[str, Any]:
-        try:
-            packed = pack(features)
-        except ENCODING_ERRORS as error:
-            raise unencodable({"features": features}, error) from None
-        numbers = self._one.predict(packed)
-        if not numbers[3]:
-            raise InvalidSampleError(describe_fault(this_thread.block, 0))
-        if self.spec.task == "multiclass":
-            numbers = [*numbers[:2], *self._learner.last_probabilities()]
-        return answer(self.spec, self._classes.names, numbers)
+    @cached_property
+    def predict_one(self) -> Callable[[Any], Answer]:
+        """The answer for one sample's features. Made anew after a change, which may have moved the arrays."""
+        return one_predictor(self.spec, self._classes.names, self._features.arrays, self._learner.arrays)
 
     def explain(self, features: Any) -> dict[str, Any]:
         """Each feature's part of the score (of the predicted class), and the features never seen."""
@@ -133,7 +126,7 @@ class Model:
     def record_served(
         self,
         monitor: Monitor,
-        served: Sequence[dict[str, Any]],
+        served: Sequence[Answer],
         labels: Sequence[Any],
         weights: Sequence[Any],
     ) -> None:
@@ -142,9 +135,7 @@ class Model:
             [Row(NO_FEATURES, label, weight) for label, weight in zip(labels, weights, strict=True)]
         )
         targets = batch.read_targets(self.spec, self._classes)
-        numbers = np.array([self._served_numbers(item) for item in served]).reshape(
-            len(served), self._answer_width
-        )
+        numbers = np.array([numbers_of(answer, self.spec, self._classes) for answer in served], np.float64)
         batch.wanted &= np.isfinite(numbers).all(axis=1)
         self._record(monitor, Predictions(self.spec, self.classes, numbers, []), batch, targets)
 
@@ -179,6 +170,7 @@ class Model:
         }
 
     def retune(self, spec: ModelSpec) -> None:
+        self._note_change()
         self._learner.retune(spec, self._classes.scores)
         self.spec = spec
 
@@ -209,6 +201,7 @@ class Model:
 
     def apply(self, changes: State) -> None:
         """Follow the `changes` of a model that was in this one's state."""
+        self._note_change()
         if changes["spec"] is not None:
             self.spec = ModelSpec.parse(changes["spec"])
         room = MAX_CLASSES - len(self.classes) if self.spec.task == "multiclass" else 0
@@ -245,18 +238,17 @@ class Model:
             raise StoredFormatError("the stored model is malformed: it holds numbers that no model could")
         return model
 
+    def _note_change(self) -> None:
+        vars(self).pop("predict_one", None)
+
     def _note_commit(self) -> None:
         self._committed_spec, self._committed_classes = self.spec, len(self.classes)
 
     def _walk(self, batch: Batch, learning: bool = False) -> Walk:
         return Walk(batch, self._features, self._learner, learning)
 
-    @property
-    def _answer_width(self) -> int:
-        return 2 + max(self._classes.scores, 1)
-
     def _predict(self, batch: Batch) -> Predictions:
-        numbers = np.zeros((batch.count, self._answer_width))
+        numbers = np.zeros((batch.count, 2 + max(self._classes.scores, 1)))
         for block, offset, first, end in self._walk(batch).runs():
             predict_rows(self._learner.arrays, block, first, end, numbers[offset:])
         return Predictions(self.spec, list(self.classes), numbers, batch.rejections())
@@ -268,27 +260,6 @@ class Model:
             for index in np.flatnonzero(unknown & batch.wanted).tolist():
                 batch.reject(index, f"the model has not learned the class {batch.label(index)!r}")
         monitor.record(predictions.outcomes(targets[LABEL], targets[WEIGHT], batch.wanted), count)
-
-    def _served_numbers(self, served: dict[str, Any]) -> list[float]:
-        """The inverse of `answer`; NaN for anything that it could not have given."""
-        try:
-            predicted = (
-                NEW_CLASS if served["prediction"] is None else self._classes.number(served["prediction"])
-            )
-            probabilities = [served.get("probability")]
-            if self.spec.task == "multiclass":
-                probabilities = [
-                    (served.get("probabilities") or {}).get(str(name)) for name in self.classes or [""]
-                ]
-            if predicted == NEW_CLASS and self.spec.task == "binary":
-                raise ValueError
-            return [
-                predicted,
-                float(served.get("score") or 0),
-                *(min(max(float(p or 0), 0), 1) for p in probabilities),
-            ]
-        except (KeyError, TypeError, ValueError, AttributeError):
-            return [np.nan] * self._answer_width
 
     def _all_weights(self) -> np.ndarray:
         return self._learner.weights(np.arange(len(self._features.slots), dtype=np.uint32))

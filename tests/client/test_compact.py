@@ -1,0 +1,69 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+import scipy.sparse
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamfit.features.samples import decode
+from streamfit_client.batches import payloads, to_samples
+from streamfit_client.compact import narrowed, widened
+from streamfit_client.errors import InvalidSampleError
+from streamfit_client.tables import serialize
+
+VALUES = [
+    st.floats(allow_nan=False),
+    st.builds(lambda whole, places: whole / 10**places, st.integers(-(10**10), 10**10), st.integers(0, 10)),
+    st.integers(-200, 200),
+    st.integers(-(2**63), 2**63 - 1),
+    st.sampled_from([127, 128, -128, -129, 2**15, -(2**15), 2**31, -(2**31)]),
+    st.text(max_size=3),
+    st.text("abé", min_size=2, max_size=2),
+]
+
+
+@given(
+    st.sampled_from(VALUES).flatmap(lambda values: st.lists(values | st.none(), min_size=1, max_size=4)),
+    st.integers(0, 20),
+)
+@settings(max_examples=300, deadline=None)
+def test_a_column_comes_back_with_the_same_values(values, start):
+    table = pa.table({"features": pa.table({"x": values * 300}).to_struct_array()}).slice(start)
+    assert decode("arrow", bytes(serialize(narrowed(table)))).to_pylist() == table.to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        ([19.99, -0.5], pa.decimal32(9, 7)),
+        ([999_999_999.0, np.nan], pa.decimal32(9, 0)),
+        ([0.1 + 0.2, 1.0], pa.float64()),
+        ([np.inf, 1.0], pa.float64()),
+        ([-128, 127], pa.int8()),
+        ([0, 128], pa.int16()),
+        (["ab", "é"], pa.binary(2)),
+        (["ab", "c", "def"], pa.string()),
+    ],
+)
+def test_a_column_gets_the_narrowest_type_that_holds_it(values, kind):
+    assert narrowed(pa.table({"x": values * 200}))["x"].type == kind
+
+
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_matrix])
+def test_a_slice_of_a_matrix_comes_back_the_same_in_fewer_bytes(convert):
+    matrix = np.random.default_rng(0).normal(size=(900, 20)).round(1)
+    table = to_samples(convert(matrix)).slice(77, 500)
+    assert widened(narrowed(table)).to_pylist() == table.to_pylist()
+    assert len(serialize(narrowed(table))) < 0.7 * len(serialize(table))
+
+
+def test_many_category_columns_are_cut_into_entries_that_stay_within_the_limit_once_expanded():
+    column = pa.DictionaryArray.from_arrays(np.zeros(100_000, np.int8), ["a rather long name of a category"])
+    table = to_samples(pa.table({f"c{index}": column for index in range(20)}))
+    assert sum(len(decode("arrow", bytes(data))) for _, data, _ in payloads(table)) == len(column)
+
+
+def test_fixed_size_bytes_that_are_not_text_are_refused():
+    table = pa.table({"id": pa.array([b"\xff\xfe"], pa.binary(2)), "label": [1]})
+    with pytest.raises(InvalidSampleError, match="UTF8"):
+        decode("arrow", bytes(serialize(table)))
