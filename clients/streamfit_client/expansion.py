@@ -17,7 +17,7 @@ def _expanded_size(array: pa.Array, depth: int) -> int:
     if depth > MAX_NESTING:
         raise InvalidSampleError(f"the entry is nested more than {MAX_NESTING} deep")
     if pa.types.is_decimal32(kind) or pa.types.is_fixed_size_binary(kind):
-        return len(array) * (kind.byte_width + 4)  # as floats, or as strings with their offsets
+        return len(array) * int(kind.byte_width + 4)  # as floats, or as strings with their offsets
     if pa.types.is_dictionary(kind) and not pa.types.is_nested(kind.value_type):
         lengths = _string_lengths(array.dictionary)
         return len(array) + (0 if lengths is None else pc.sum(lengths.take(array.indices)).as_py() or 0)

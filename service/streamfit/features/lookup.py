@@ -168,7 +168,7 @@ def number_by_use(
     """Renumbers the slots from `first` on, there and in `used`. `old` is a copy of them; `moved` is zeros."""
     table.sizes[COUNT] = first
     for at in range(len(used)):
-        was = np.int64(used[at]) - first
+        was = int(np.int64(used[at])) - first
         if was >= 0:
             if not moved[was]:
                 slot = moved[was] = insert(table, old.keys[was])

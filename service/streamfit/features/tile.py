@@ -134,7 +134,7 @@ def _plain_field(features: Features, column: Record) -> int:
 
 @inline
 def plan_item(features: Features, block: Block, column: Record, item: Record) -> Record:
-    """The item as a cell, whose plan is the block's first. Earlier cells are for the faults of the block's rows."""
+    """The item as a cell, with the block's first plan. The cells before it are for the rows' faults."""
     cell = block.cells[BLOCK_ROWS]
     copy_name(cell, column)
     set_value(cell, column.type, item.value, item.size)
@@ -146,7 +146,7 @@ def plan_item(features: Features, block: Block, column: Record, item: Record) ->
 def _check_items(
     features: Features, block: Block, tile: Tile, column: Record, span: Record, rows: int, learning: bool
 ) -> int:
-    """Notes faults. Returns the rows before the first that may add a field, whose kind would bind the rest."""
+    """Notes faults. Returns the rows before the first that may add a field, and so fix its kind."""
     for index in range(span.first, span.end):
         item = tile.items[index]
         row = tile.place[0].first + item.row

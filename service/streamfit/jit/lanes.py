@@ -16,7 +16,8 @@ from streamfit.jit.compiler import inline
 from streamfit.jit.machine import address_of, operation
 
 LANES = 4
-Lanes = Wide = Any
+Lanes = Any
+Wide = Any
 
 _FLOATS, _DOUBLES = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.DoubleType(), LANES)
 _FIRST = ir.VectorType(ir.IntType(32), LANES)([0] * LANES)

@@ -10,7 +10,6 @@ from streamfit.features.rows import ACCEPTED
 from streamfit.jit import Record, inline, kernel
 from streamfit.jit.lanes import (
     LANES,
-    Lanes,
     Wide,
     load_lanes,
     multiply_add,
@@ -109,26 +108,14 @@ def score_row(learning: Learning, row: Row, index: int) -> None:
 
 @inline
 def _score_lanes(first: int, stride: int, row: Row, work: int) -> Wide:
-    """Even and odd features are summed apart, so that no addition waits for the one before."""
-    even, odd = (spread(0.0), auto.doubt(first) * (auto.BIAS_PRIOR - 1)), (spread(0.0), spread(0.0))
-    for pair in range(len(row.slots) // 2):
-        even = _add_feature(even, first, stride, row, 2 * pair)
-        odd = _add_feature(odd, first, stride, row, 2 * pair + 1)
-    if len(row.slots) % 2:
-        even = _add_feature(even, first, stride, row, len(row.slots) - 1)
-    store_lanes(work + auto.SCORE, even[0] + odd[0])
-    store_lanes(work + auto.VARIANCE, auto.score_variance(even[1] + odd[1]))
-    return widen(even[0] + odd[0])
-
-
-@inline
-def _add_feature(
-    sums: tuple[Lanes, Lanes], first: int, stride: int, row: Row, at: int
-) -> tuple[Lanes, Lanes]:
-    place = np.uint64(at)
-    address = first + row.slots[place] * stride
-    scores = multiply_add(load_lanes(address), spread(row.singles[place]), sums[0])
-    return scores, multiply_add(auto.doubt(address), spread(row.squares[place]), sums[1])
+    sums, doubts = spread(0.0), auto.doubt(first) * (auto.BIAS_PRIOR - 1)
+    for at in range(len(row.slots)):
+        address = first + row.slots[at] * stride
+        sums = multiply_add(load_lanes(address), spread(row.singles[at]), sums)
+        doubts = multiply_add(auto.doubt(address), spread(row.squares[at]), doubts)
+    store_lanes(work + auto.SCORE, sums)
+    store_lanes(work + auto.VARIANCE, auto.score_variance(doubts))
+    return widen(sums)
 
 
 @inline
