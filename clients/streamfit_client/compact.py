@@ -18,8 +18,17 @@ def narrowed(table: pa.Table) -> pa.Table:
 
 
 def widened(table: pa.Table) -> pa.Table:
-    """With 32-bit decimals as floats, and fixed-size binaries as strings. It follows no offset or index."""
-    return _for_columns(table, _widened_leaf)
+    """With 32-bit decimals as floats, and fixed-size binaries as strings."""
+    return with_strings(with_floats(table))
+
+
+def with_floats(table: pa.Table) -> pa.Table:
+    """This follows no offset or index, so they may be validated later."""
+    return _for_columns(table, _as_floats)
+
+
+def with_strings(table: pa.Table) -> pa.Table:
+    return _for_columns(table, _as_strings)
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
@@ -122,19 +131,24 @@ def _as_short_strings(array: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(array), [_validity(array), starts, text])
 
 
-def _widened_leaf(array: pa.Array) -> pa.Array:
-    if pa.types.is_decimal32(array.type) and 0 <= array.type.scale <= _DIGITS:
-        # A quotient is the float nearest to the decimal. Arrow's own cast does not promise that.
-        numbers = np.frombuffer(pa.allocate_buffer(8 * len(array)), np.float64)
-        np.divide(_values(array, "i4"), 10.0**array.type.scale, out=numbers)
-        return _array(pa.float64(), numbers, _validity(array))
-    if pa.types.is_fixed_size_binary(array.type):
-        starts = (
-            np.arange(array.offset, array.offset + len(array) + 1, dtype=np.int32) * array.type.byte_width
-        )
-        buffers = [_validity(array), pa.py_buffer(starts), array.buffers()[1]]
-        return pa.Array.from_buffers(pa.string(), len(array), buffers)
-    return array
+def _as_floats(array: pa.Array) -> pa.Array:
+    if not (pa.types.is_decimal32(array.type) and 0 <= array.type.scale <= _DIGITS):
+        return array
+    # A quotient is the float nearest to the decimal. Arrow's own cast does not promise that.
+    numbers = np.frombuffer(pa.allocate_buffer(8 * len(array)), np.float64)
+    np.divide(_values(array, "i4"), 10.0**array.type.scale, out=numbers)
+    return _array(pa.float64(), numbers, _validity(array))
+
+
+def _as_strings(array: pa.Array) -> pa.Array:
+    if not pa.types.is_fixed_size_binary(array.type):
+        return array
+    text, count = array.buffers()[1], len(array)
+    starts = np.arange(array.offset, array.offset + count + 1, dtype=np.int32) * array.type.byte_width
+    strings = pa.Array.from_buffers(pa.string(), count, [_validity(array), pa.py_buffer(starts), text])
+    if np.frombuffer(text, np.int8).min(initial=0) < 0:  # ASCII needs no check of each string.
+        strings.validate(full=True)
+    return strings
 
 
 def _values(array: pa.Array, kind: str, count: int = 0) -> np.ndarray:

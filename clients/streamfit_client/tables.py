@@ -17,6 +17,8 @@ _COLUMN_BYTES = 32 << 10  # Each column of each entry has a fixed cost, so wide 
 _LARGEST_TARGET = MAX_ENTRY_BYTES // 4
 _LARGEST_EXPANSION = MAX_ENTRY_BYTES // 2
 _MOST_ROWS = 1 << 17
+_LONG_TABLE = 4  # entries
+_GLANCE_ROWS = 256
 
 
 def check_column(column: Any, read: Callable[[Any], object], *, is_range: bool) -> None:
@@ -59,11 +61,15 @@ def split(table: pa.Table) -> Iterator[tuple[memoryview, int]]:
     features = table.schema.field("features").type
     target = min(max(ENTRY_BYTES, features.num_fields * _COLUMN_BYTES), _LARGEST_TARGET)
     rows, start = target * len(table) // max(table.nbytes, 1), 0
+    # Compression costs more than it saves, unless most cells are empty.
+    compression = "lz4" if _is_mostly_empty(table["features"][:_GLANCE_ROWS]) else None
+    if len(table) > _LONG_TABLE * rows:  # A small first entry gets the worker started.
+        rows //= 8
     while start < len(table):
         left = len(table) - start
         part = table.slice(start, math.ceil(left / max(round(left / min(max(rows, 1), _MOST_ROWS)), 1)))
         compact = narrowed(part)
-        stream, expanded = serialize(compact), expanded_size(compact)
+        stream, expanded = serialize(compact, compression), expanded_size(compact)
         fullness = max(len(stream) / target, expanded / _LARGEST_EXPANSION)
         rows = int(len(part) / fullness)
         if fullness > 2 and len(part) > 1:
@@ -74,9 +80,19 @@ def split(table: pa.Table) -> Iterator[tuple[memoryview, int]]:
         start += len(part)
 
 
-def serialize(table: pa.Table) -> memoryview:
+def _is_mostly_empty(features: pa.ChunkedArray) -> bool:
+    columns = features.flatten() if pa.types.is_struct(features.type) else []
+    empty = sum(
+        column.is_null(nan_is_null=True).to_numpy().sum() for column in columns[:: len(columns) // 20 + 1]
+    )
+    return bool(empty > 0.75 * len(features) * len(columns[:: len(columns) // 20 + 1]))
+
+
+def serialize(table: pa.Table, compression: str | None = None) -> memoryview:
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
+    with pa.ipc.new_stream(
+        sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
+    ) as writer:
         writer.write_table(table.combine_chunks())
     return memoryview(sink.getvalue()).cast("B")
 

@@ -4,7 +4,7 @@ import struct
 
 import pyarrow as pa
 
-from streamfit_client.compact import widened
+from streamfit_client.compact import with_floats, with_strings
 from streamfit_client.errors import InvalidSampleError
 from streamfit_client.expansion import expanded_size
 from streamfit_client.limits import MAX_ENTRY_BYTES, MAX_ENTRY_SAMPLES
@@ -25,11 +25,11 @@ def read_arrow(payload: bytes) -> pa.Table:
             raise InvalidSampleError(_TOO_LARGE)
         if len(set(table.column_names)) < table.num_columns:
             raise InvalidSampleError("two columns of the Arrow entry have the same name")
-        table = widened(table)
+        table = with_floats(table)  # Unlike decimals, they take no time to validate.
         table.validate(full=True)
+        return with_strings(table)
     except (pa.ArrowException, OSError, struct.error, UnicodeDecodeError) as error:
         raise InvalidSampleError(f"not a valid Arrow IPC stream: {str(error)[:200]}") from None
-    return table
 
 
 def _check_compression(payload: bytes) -> None:

@@ -60,7 +60,7 @@ class Columns:
             for field, child in zip(kind, array.flatten(), strict=True):
                 yield from self._describe(field.name if name is None else f"{name}.{field.name}", child)
         elif pa.types.is_fixed_size_list(kind) and _is_numeric(kind.value_type) and not array.null_count:
-            yield self._matrix(name, array).tobytes()
+            yield self._matrix(name, array).view(np.uint8).tobytes()
         else:
             yield self._ragged(name, array).tobytes()
 

@@ -162,17 +162,12 @@ def close_gaps(table: TableArrays, rows: np.ndarray, keep: np.ndarray) -> None:
 
 
 @kernel
-def number_by_use(
-    table: TableArrays, first: int, used: np.ndarray, moved: np.ndarray, old: TableArrays
-) -> None:
-    """Renumbers the slots from `first` on, there and in `used`. `old` is a copy of them; `moved` is zeros."""
-    table.sizes[COUNT] = first
-    for at in range(len(used)):
-        was = int(np.int64(used[at])) - first
-        if was >= 0:
-            if not moved[was]:
-                slot = moved[was] = insert(table, old.keys[was])
-                start, size = name_of(old, was)
-                extend_name(table, slot, start, size, size)
-                table.heat[slot] = old.heat[was]
-            used[at] = moved[was]
+def add_in_order_of_use(table: TableArrays, source: TableArrays, uses: np.ndarray, moved: np.ndarray) -> None:
+    """`uses` come in as slots of `source`, and go out as those of `table`. `moved` starts as zeros."""
+    for at, was in enumerate(uses):
+        if not moved[was]:
+            slot = moved[was] = insert(table, source.keys[was])
+            start, size = name_of(source, was)
+            extend_name(table, slot, start, size, size)
+            table.heat[slot] = source.heat[was]
+        uses[at] = moved[was]

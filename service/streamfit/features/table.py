@@ -12,10 +12,10 @@ from streamfit.features.lookup import (
     COUNT,
     LIMIT,
     TableArrays,
+    add_in_order_of_use,
     add_named,
     close_gaps,
     index_slots,
-    number_by_use,
 )
 from streamfit_client.errors import StoredFormatError
 
@@ -108,7 +108,10 @@ class Table:
             names=arrays.names[ends[0] : ends[-1]].copy(),
             name_ends=ends - ends[0],
         )
-        number_by_use(arrays, first, used, np.zeros(len(self) - first, np.uint32), copy)
+        places = np.flatnonzero(used >= first)
+        uses, arrays.sizes[COUNT] = used[places].astype(np.int64) - first, first
+        add_in_order_of_use(arrays, copy, uses, np.zeros(len(copy.keys), np.uint32))
+        used[places] = uses
 
     def replace_rows(self, rows: np.ndarray, limit: int) -> None:
         """Give every slot a new row, which may be wider."""

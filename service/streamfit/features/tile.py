@@ -104,20 +104,24 @@ def _gather_doubles(column: Record, first: int, count: int, items: int, span: Re
 @subroutine
 def _gather(column: Record, first: int, count: int, items: int, rows: int, span: Record) -> bool:
     """Returns whether no value is extreme."""
-    buffers, stride, end, text_bytes = buffers_of(column), column.stride, span.first, 0
-    at, is_tame = column.first + first * stride, True
-    for row in range(count):
-        value, size = read_item(buffers, at)
-        item, is_present = item_at(items + end * ITEM_BYTES), is_valid(buffers, at)
-        item.value, item.size, item.row = value, size, row
+    buffers, stride, first_item = buffers_of(column), column.stride, column.first + first * column.stride
+    start = valid_end = items + span.first * ITEM_BYTES
+    for row in range(count):  # No branch depends on the data, here or below.
+        item_at(valid_end).row = row
+        valid_end += ITEM_BYTES * is_valid(buffers, first_item + row * stride)
+    end, text_bytes, is_tame = span.first, 0, True
+    for at in range(start, valid_end, ITEM_BYTES):
+        place, item = item_at(at).row, item_at(items + end * ITEM_BYTES)
+        value, size = read_item(buffers, first_item + place * stride)
+        item.value, item.size, item.row = value, size, place
+        end += 1
         if buffers.type == Type.NUMBER:
-            is_present &= not np.isnan(double_from_bits(value))
+            end -= np.isnan(double_from_bits(value))
             is_tame &= not abs(double_from_bits(value)) > LARGEST
         elif buffers.offsets:  # Even a category's field may turn out to hold text.
-            row_at(rows + row * ROW_BYTES).most += 2 * size
+            row_at(rows + place * ROW_BYTES).most += 2 * size
             text_bytes += size
             is_tame &= size <= MAX_STRING_BYTES
-        at, end = at + stride, end + is_present
     span.end, span.most = end, emit.MOST_SCALAR_FEATURES * (end - span.first) + 2 * text_bytes
     return is_tame
 

@@ -3,6 +3,7 @@
 `Lanes` are float32 and `Wide` ones float64. In arithmetic, a plain number stands for four of itself.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ from streamfit.jit.compiler import inline
 from streamfit.jit.machine import address_of, operation
 
 LANES = 4
+_ROUNDER = 1.5 * 2**23  # A float32 this large has no fraction.
 Lanes = Any
 Wide = Any
 
@@ -103,6 +105,22 @@ def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
 @operation(_lanes, _lanes, _lanes)
 def least(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@operation(_lanes, _lanes)
+def _from_bits(builder: Any, whole: Any) -> Any:
+    return builder.bitcast(builder.fptosi(whole, _FIRST.type), _FLOATS)
+
+
+@inline
+def exponential(power: Lanes) -> Lanes:
+    """e to a power of at most 0, as 2^n × e^rest with a small rest. Below -30 it stays at e^-30."""
+    power = 0 - least(0 - power, spread(30.0))  # Products with less would be subnormal, and slow.
+    twos = power * (1 / math.log(2)) + _ROUNDER - _ROUNDER
+    rest, series = power - twos * math.log(2), spread(1.0)
+    for order in range(6, 0, -1):
+        series = multiply_add(series, rest * (1 / order), spread(1.0))
+    return series * _from_bits((twos + 127) * 2**23)
 
 
 @inline

@@ -48,8 +48,8 @@ LARGEST_INPUT = 1e9  # of a slope, as of a value, so that their products fit flo
 _CERTAINTY = 4 * LANES  # bytes from a weight to its certainty, which is 1 - variance / prior
 
 # What a sample's step needs of each class: four lanes of each.
-SCORE, VARIANCE, PUSH, TIGHTENING, GAIN = (4 * LANES * part for part in range(5))
-WORK_FLOATS = 5 * LANES
+SCORE, VARIANCE, SLOPE, PUSH, TIGHTENING, GAIN = (4 * LANES * part for part in range(6))
+WORK_FLOATS = 6 * LANES
 
 
 @inline

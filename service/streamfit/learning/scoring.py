@@ -12,7 +12,6 @@ from streamfit.jit.lanes import (
     LANES,
     Wide,
     load_lanes,
-    multiply_add,
     spread,
     store_lanes,
     total,
@@ -109,10 +108,12 @@ def score_row(learning: Learning, row: Row, index: int) -> None:
 @inline
 def _score_lanes(first: int, stride: int, row: Row, work: int) -> Wide:
     sums, doubts = spread(0.0), auto.doubt(first) * (auto.BIAS_PRIOR - 1)
-    for at in range(len(row.slots)):
+    for at in range(
+        len(row.slots)
+    ):  # Each sum waits for the last, and an addition is quicker than a fused one.
         address = first + row.slots[at] * stride
-        sums = multiply_add(load_lanes(address), spread(row.singles[at]), sums)
-        doubts = multiply_add(auto.doubt(address), spread(row.squares[at]), doubts)
+        sums = sums + load_lanes(address) * row.singles[at]
+        doubts = doubts + auto.doubt(address) * row.squares[at]
     store_lanes(work + auto.SCORE, sums)
     store_lanes(work + auto.VARIANCE, auto.score_variance(doubts))
     return widen(sums)

@@ -10,7 +10,9 @@ from streamfit.jit import Record, inline, kernel, subroutine
 from streamfit.jit.lanes import (
     LANES,
     Lanes,
+    exponential,
     get_lane,
+    least,
     load_lanes,
     narrow,
     spread,
@@ -73,15 +75,16 @@ def _plan_lanes(learning: Learning, classes: int, target: float, weight: float) 
     scales = weight * (
         narrow(auto.precision(wide(progress.noise))) if rule.loss >= Loss.SQUARED else softness
     )
-    for lane in range(LANES):
-        to_slopes(rule, learning.scores[lane, :classes], target)
+    if rule.multiclass and rule.loss == Loss.LOGISTIC:
+        _softmax_slopes(learning, classes, softness, int(target))
+    else:
+        _slopes_by_lane(learning, classes, softness, target)
     damping = max(0.0, 1 - 1 / weight) if rule.loss == Loss.LOGISTIC else 1.0
     squares = widen(spread(0.0))
     for index in range(classes):
-        slopes, curvatures = spread(0.0), spread(0.0)
+        slopes, curvatures = load_lanes(work_of(learning, index) + auto.SLOPE), spread(0.0)
         for lane in range(LANES):
-            slopes = with_lane(slopes, lane, clamp(learning.scores[lane, index], auto.LARGEST_INPUT))
-            curvatures = with_lane(curvatures, lane, curvature(rule, learning.scores[lane, index]))
+            curvatures = with_lane(curvatures, lane, curvature(rule, get_lane(slopes, lane)))
         squares = squares + widen(slopes * slopes)
         slopes, curvatures = slopes * scales + level, curvatures * scales * softness
         auto.plan_step(work_of(learning, index), slopes, curvatures, scales, damping)
@@ -90,8 +93,38 @@ def _plan_lanes(learning: Learning, classes: int, target: float, weight: float) 
 
 
 @inline
+def _slopes_by_lane(learning: Learning, classes: int, softness: Lanes, target: float) -> None:
+    for index in range(classes):
+        softened = load_lanes(work_of(learning, index) + auto.SCORE) * softness
+        for lane in range(LANES):
+            learning.scores[lane, index] = get_lane(softened, lane)
+    for lane in range(LANES):
+        to_slopes(learning.rule[0], learning.scores[lane, :classes], target)
+    for index in range(classes):
+        slopes = spread(0.0)
+        for lane in range(LANES):
+            slopes = with_lane(slopes, lane, clamp(learning.scores[lane, index], auto.LARGEST_INPUT))
+        store_lanes(work_of(learning, index) + auto.SLOPE, slopes)
+
+
+@inline
+def _softmax_slopes(learning: Learning, classes: int, softness: Lanes, label: int) -> None:
+    """`_slopes_by_lane` for all lanes at once: an exponential for each lane and class would dominate."""
+    lowest, total = spread(np.inf), spread(0.0)
+    for index in range(classes):
+        lowest = least(lowest, 0 - load_lanes(work_of(learning, index) + auto.SCORE))
+    for index in range(classes):
+        odds = exponential((load_lanes(work_of(learning, index) + auto.SCORE) + lowest) * softness)
+        store_lanes(work_of(learning, index) + auto.SLOPE, odds)
+        total = total + odds
+    for index in range(classes):
+        at = work_of(learning, index) + auto.SLOPE
+        store_lanes(at, load_lanes(at) / total - (1.0 if index == label else 0.0))
+
+
+@inline
 def _soften(learning: Learning, classes: int) -> tuple[Lanes, Lanes]:
-    """Writes each lane's softened scores. Returns the factor, and a slope that holds classes' scores near 0.
+    """The factor that softens each lane's scores, and a slope that holds the classes' scores near 0.
 
     No loss sees the level that all classes share, so without that slope it would drift off.
     """
@@ -100,10 +133,6 @@ def _soften(learning: Learning, classes: int) -> tuple[Lanes, Lanes]:
         variance = variance + load_lanes(work_of(learning, index) + auto.VARIANCE)
         level = level + load_lanes(work_of(learning, index) + auto.SCORE)
     softness = auto.softness(variance * (1 / classes)) if rule.loss == Loss.LOGISTIC else spread(1.0)
-    for index in range(classes):
-        softened = load_lanes(work_of(learning, index) + auto.SCORE) * softness
-        for lane in range(LANES):
-            learning.scores[lane, index] = get_lane(softened, lane)
     return softness, level * _LEVEL_PULL / (classes + variance) if rule.multiclass else spread(0.0)
 
 
