@@ -141,7 +141,7 @@ def _as_floats(array: pa.Array) -> pa.Array:
 
 
 def _as_strings(array: pa.Array) -> pa.Array:
-    if not pa.types.is_fixed_size_binary(array.type):
+    if not (pa.types.is_fixed_size_binary(array.type) and array.type.byte_width):
         return array
     text, count = array.buffers()[1], len(array)
     starts = np.arange(array.offset, array.offset + count + 1, dtype=np.int32) * array.type.byte_width

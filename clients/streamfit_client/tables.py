@@ -18,7 +18,7 @@ _LARGEST_TARGET = MAX_ENTRY_BYTES // 4
 _LARGEST_EXPANSION = MAX_ENTRY_BYTES // 2
 _MOST_ROWS = 1 << 17
 _LONG_TABLE = 4  # entries
-_GLANCE_ROWS = 256
+_GLANCE_ROWS, _GLANCE_COLUMNS = 256, 20
 
 
 def check_column(column: Any, read: Callable[[Any], object], *, is_range: bool) -> None:
@@ -62,7 +62,7 @@ def split(table: pa.Table) -> Iterator[tuple[memoryview, int]]:
     target = min(max(ENTRY_BYTES, features.num_fields * _COLUMN_BYTES), _LARGEST_TARGET)
     rows, start = target * len(table) // max(table.nbytes, 1), 0
     # Compression costs more than it saves, unless most cells are empty.
-    compression = "lz4" if _is_mostly_empty(table["features"][:_GLANCE_ROWS]) else None
+    compression = "lz4" if _is_mostly_empty(table["features"]) else None
     if len(table) > _LONG_TABLE * rows:  # A small first entry gets the worker started.
         rows //= 8
     while start < len(table):
@@ -81,18 +81,18 @@ def split(table: pa.Table) -> Iterator[tuple[memoryview, int]]:
 
 
 def _is_mostly_empty(features: pa.ChunkedArray) -> bool:
-    columns = features.flatten() if pa.types.is_struct(features.type) else []
-    empty = sum(
-        column.is_null(nan_is_null=True).to_numpy().sum() for column in columns[:: len(columns) // 20 + 1]
-    )
-    return bool(empty > 0.75 * len(features) * len(columns[:: len(columns) // 20 + 1]))
+    """Judged by the first rows of a few columns."""
+    columns = features[:_GLANCE_ROWS].flatten() if pa.types.is_struct(features.type) else []
+    gaps = [column.is_null(nan_is_null=True) for column in columns[:: len(columns) // _GLANCE_COLUMNS + 1]]
+    return bool(gaps and len(features) and np.mean(gaps) > 0.75)
 
 
 def serialize(table: pa.Table, compression: str | None = None) -> memoryview:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(
-        sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression, use_threads=False)
-    ) as writer:
+    sink, options = (
+        pa.BufferOutputStream(),
+        pa.ipc.IpcWriteOptions(compression=compression, use_threads=False),
+    )
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table.combine_chunks())
     return memoryview(sink.getvalue()).cast("B")
 

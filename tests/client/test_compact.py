@@ -67,3 +67,13 @@ def test_fixed_size_bytes_that_are_not_text_are_refused():
     table = pa.table({"id": pa.array([b"\xff\xfe"], pa.binary(2)), "label": [1]})
     with pytest.raises(InvalidSampleError, match="UTF8"):
         decode("arrow", bytes(serialize(table)))
+
+
+def test_a_mostly_empty_frame_is_compressed_and_comes_back_the_same():
+    cells = np.where(np.random.default_rng(0).random((30, 5_000)) < 0.05, 1.5, np.nan)
+    table = to_samples(
+        pa.table({f"c{index}": pa.array(column, from_pandas=True) for index, column in enumerate(cells)})
+    )
+    [entry] = payloads(table)
+    assert decode("arrow", bytes(entry.data)).equals(table)
+    assert len(entry.data) < cells.nbytes / 6

@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamfit.features import featurizer
+from streamfit.features.columns import Columns
 from streamfit.features.samples import decode, table_rows
+from streamfit.model.batch import Batch
 from streamfit_client.tables import split
 from tests.model.support import new_model, trained
 
@@ -133,3 +135,23 @@ def test_words_read_eight_bytes_at_a_time_equal_those_read_letter_by_letter(text
     wide = "".join(chr(ord(each) + 0xFEE0) if each.isalpha() and each.isascii() else each for each in text)
     quick, slow = (trained([{"note": note}], [1], text=["note"]) for note in (text, wide))
     assert quick.to_bytes() == slow.to_bytes()
+
+
+def test_long_texts_reserve_room_for_one_of_them_and_not_for_a_whole_tile():
+    table = pa.table({"note": ["word and more " * 5_000] * 200, "label": [0, 1] * 100})
+    model = new_model(text=["note"])
+    assert model.learn(table) == []
+    assert len(model._features.slots.rows) <= 1 << 18
+
+
+@pytest.mark.parametrize("name", ["features", "inner"])
+@pytest.mark.parametrize("longest", [3, 2_000])
+def test_a_map_with_string_keys_is_read_as_its_dicts_are(name, longest):
+    random = np.random.default_rng(3)
+    maps = [{f"k{key}é": random.normal() for key in random.integers(30, size=5)} for _ in range(50)]
+    maps[7] |= {"x" * longest: 1.0, "": None}
+    column = pa.array([list(each.items()) for each in maps], pa.map_(pa.string(), pa.float64()))
+    table, in_place, by_row = pa.table({name: column, "label": [0, 1] * 25})[3:], new_model(), new_model()
+    assert isinstance(Batch(table).source, Columns) == (longest == 3)
+    assert in_place.learn(table) == by_row.learn(table_rows(table))
+    assert in_place.to_bytes() == by_row.to_bytes()

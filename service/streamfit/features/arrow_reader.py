@@ -21,8 +21,9 @@ from streamfit.jit.machine import address_of, bits_of, load8, load16, load32, lo
 from streamfit_client.limits import MAX_SAMPLE_VALUES
 
 # Row r's value is item first + r * stride; for lists and maps, the items that `ranges` gives.
+# A map's `keys` are whole numbers, or offsets into `key_text`.
 # From `valid` to `name`, addresses, or 0 where none applies.
-_FIELDS = "type width first stride listed valid values offsets ranges keys name name_size key"
+_FIELDS = "type width first stride listed valid values offsets ranges keys key_text name name_size key"
 COLUMN = np.dtype([(field, "i8") for field in _FIELDS.split()])
 
 
@@ -89,9 +90,13 @@ def _read_items(
         if column.type == Type.TAG:
             copy_name(cell, column)
         else:
-            digits = free + column.name_size + 1
-            size = write_whole(digits, load64(column["keys"] + 8 * item) if column["keys"] else item - first)
-            size = join_name(free, column.name, column.name_size, digits, size) if digits > free else size
+            own = free + column.name_size + 1
+            key = load64(column["keys"] + 8 * item) if column["keys"] else item - first
+            if column.key_text:
+                own, size = column.key_text + key, load64(column["keys"] + 8 * item + 8) - key
+            else:
+                size = write_whole(own, key)
+            size = join_name(free, column.name, column.name_size, own, size) if own != free else size
             set_name(cell, free, size, column.listed != 0)
             free += size
         count += _read_value(cell, column, column.first + item)

@@ -42,14 +42,12 @@ def featurize_columns(
         if not place.rows:
             break
         while place.column < len(columns):
-            most = tile.spans[place.column].most
-            if learning and not lookup.can_take(features.slots, most, most * names.LONGEST):
-                return int(most)
+            column, span = columns[place.column], tile.spans[place.column]
             memo = Memo(address_of(memos) + place.column * MEMO_BYTES, place.first_new)
             strips.expect_memo(memo.address + MEMO_BYTES)
-            _emit_column(
-                features, block, tile, columns[place.column], tile.spans[place.column], memo, learning
-            )
+            needed = _emit_column(features, block, tile, column, span, memo, learning)
+            if needed:
+                return needed
             place.column += 1
         _close_tile(features, block, tile, learning)
     return 0
@@ -58,21 +56,19 @@ def featurize_columns(
 @inline
 def _emit_column(
     features: Features, block: Block, tile: Tile, column: Record, span: Record, memo: Memo, learning: bool
-) -> None:
+) -> int:
+    """If it needs more slots, it leaves the rest of its items in `span`."""
     items, rows = address_of(tile.items), address_of(tile.rows)
     at, end = items + ITEM_BYTES * span.first, items + ITEM_BYTES * span.end
     fast, style = known_of(features, block, learning), numbers.style_of(features.settings[0])
     field, is_number = features.records[max(span.field, 0)], span.field >= 0 and column.type != Type.STRING
-    is_full = (
-        is_number
-        and column.type == Type.NUMBER
-        and at < end
-        and item_at(end - ITEM_BYTES).row == span.end - span.first - 1
-    )
+    is_full = is_number and column.type == Type.NUMBER and _has_no_gap(tile, span)
     if is_number and style.indicators and not field.has_fractions:
         strips.expect_ids(fast.weights, column, Strip(at, end, rows))
     elif span.field >= 0 and takes_categories(field.kind):
         strips.expect_categories(fast.weights, column.key, Strip(at, end, rows), tile.keys)
+    if learning and is_number and at < end:
+        features.fields.dirty[span.field] = 1
     while at < end:
         if is_full and numbers.is_measurement(strips.style_in(tile.rows[item_at(at).row], style), field):
             at = strips.emit_measurements(fast, memo, column, field, Strip(at, end, rows))
@@ -80,23 +76,36 @@ def _emit_column(
             at = strips.emit_numbers(fast, memo, style, column, field, Strip(at, end, rows))
         elif span.field >= 0 and takes_categories(field.kind):
             at = strips.emit_categories(fast, Strip(at, end, rows), tile.keys)
-        if at < end:
-            _emit_item(features, block, style, column, item_at(at), tile.rows[item_at(at).row], learning)
-            at += ITEM_BYTES
-    if learning and is_number and span.first < span.end:
-        features.fields.dirty[span.field] = 1
+        if at < end and tile.rows[item_at(at).row].end >= 0:
+            needed = _emit_item(
+                features, block, style, column, item_at(at), tile.rows[item_at(at).row], learning
+            )
+            if needed:
+                span.first = (at - items) // ITEM_BYTES
+                return needed
+        at += ITEM_BYTES
+    return 0
+
+
+@inline
+def _has_no_gap(tile: Tile, span: Record) -> bool:
+    first, last = span.first, span.end - 1
+    return bool(first <= last and tile.items[last].row - tile.items[first].row == last - first)
 
 
 @inline
 def _emit_item(
     features: Features, block: Block, style: Style, column: Record, item: Record, row: Record, learning: bool
-) -> None:
-    start = row.end
-    if start >= 0:
-        cell, plan = plan_item(features, block, column, item), block.plan[0]
-        row.end = emit.emit_cell(features, strips.style_in(row, style), block, start, cell, plan, learning)
-        if cell.listed or plan.use == Use.TEXT:
-            emit.forget_repeats(features.slots, block, start, row.end)
+) -> int:
+    """Any item, the way `rows` does it. Returns the slots that it needs first, or 0."""
+    cell, plan, start = plan_item(features, block, column, item), block.plan[0], row.end
+    most = emit.most_features(cell, plan)
+    if learning and not lookup.can_take(features.slots, most, most * names.LONGEST):
+        return most
+    row.end = emit.emit_cell(features, strips.style_in(row, style), block, start, cell, plan, learning)
+    if cell.listed or plan.use == Use.TEXT:
+        emit.forget_repeats(features.slots, block, start, row.end)
+    return 0
 
 
 @inline

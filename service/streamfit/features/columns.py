@@ -75,7 +75,7 @@ class Columns:
         return columns
 
     def _ragged(self, name: str | None, array: pa.Array) -> np.ndarray:
-        is_map = pa.types.is_map(array.type) and pa.types.is_signed_integer(array.type.key_type)
+        is_map = pa.types.is_map(array.type)
         if not (is_map or pa.types.is_list(array.type) or pa.types.is_large_list(array.type)):
             raise IrregularTableError
         ranges = np.asarray(array.offsets, np.int64)
@@ -85,10 +85,22 @@ class Columns:
         column = np.frombuffer(self._column(name, items.field(1) if is_map else items), COLUMN).copy()
         column["ranges"], column["listed"] = self._address(ranges - ranges[0]), not is_map
         if is_map:
-            column["keys"] = self._address(np.asarray(items.field(0), np.int64))
+            column["keys"], column["key_text"] = self._keys(items.field(0), int(column["name_size"][0]))
         elif column["type"][0] == Type.STRING and name is not None:
             column["type"], column["listed"] = Type.TAG, False
         return column
+
+    def _keys(self, keys: pa.Array, parent_size: int) -> tuple[int, int]:
+        if pa.types.is_signed_integer(keys.type):
+            return self._address(np.asarray(keys, np.int64)), 0
+        if not (pa.types.is_string(keys.type) and len(keys)):
+            raise IrregularTableError
+        _, offsets, text = keys.buffers()
+        starts = np.frombuffer(offsets, np.int32, len(keys) + 1, 4 * keys.offset).astype(np.int64)
+        if not text or parent_size + 1 + np.diff(starts).max() > MAX_FEATURE_NAME_BYTES:
+            raise IrregularTableError
+        self._kept.append(keys)
+        return self._address(starts), text.address
 
     def _column(self, name: str | None, array: pa.Array, count: int = 1) -> bytes:
         self._count += count
@@ -100,7 +112,7 @@ class Columns:
         self._kept += array, encoded
         shape = type_, _READABLE[array.type.id][1], array.offset, 1, False
         valid, offsets = buffers[0] if array.null_count else 0, buffers[1] if type_ == Type.STRING else 0
-        return _pack_column(*shape, valid, buffers[-1], offsets, 0, 0, *named)
+        return _pack_column(*shape, valid, buffers[-1], offsets, 0, 0, 0, *named)
 
     def _address(self, array: np.ndarray) -> int:
         self._kept.append(array)

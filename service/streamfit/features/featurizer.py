@@ -142,15 +142,7 @@ class Featurizer:
     def _samples(self) -> int:
         return int(self._settings["samples"][0])
 
-    def _is_bound(self) -> bool:
-        arrays: Features | None = getattr(self, "arrays", None)
-        return (
-            arrays is not None and arrays.fields is self.fields.arrays and arrays.slots is self.slots.arrays
-        )
-
     def _bind(self) -> None:
-        if self._is_bound():
-            return
         records = self.fields.rows.reshape(-1).view(FIELD)
         self.arrays = Features(
             self._settings, self.fields.arrays, records, self.slots.arrays, self._roles, self._crosses

@@ -16,6 +16,7 @@ from streamfit.jit.machine import address_of, bits_of, double_from_bits, load64,
 from streamfit_client.limits import MAX_SAMPLE_FEATURES, MAX_STRING_BYTES
 
 TILE_ROWS = 128  # the ends of all these sparse rows stay in the CPU's first cache
+_FEWEST_ROWS = 32  # With room in the table for fewer, going by row is quicker.
 MOST_COLUMNS = 10_000
 # Half, so that no row of a tile can pass the limit as `rows` counts it.
 _MOST_FEATURES = MAX_SAMPLE_FEATURES // 2
@@ -24,8 +25,8 @@ _MAGNITUDE = (1 << 63) - 1
 
 # A value that is not missing.
 ITEM = np.dtype([("value", "i8"), ("size", "u4"), ("row", "u4")])
-# A column's items. `most` bounds their features, and `field` is -1 unless all are plain.
-SPAN = np.dtype([("first", "i8"), ("end", "i8"), ("most", "i8"), ("field", "i8")])
+# A column's items. `field` is -1 unless all are plain.
+SPAN = np.dtype([("first", "i8"), ("end", "i8"), ("field", "i8")])
 # Where a row's features go, with an `end` of -1 if it gets none, and its part of a Style.
 ROW = np.dtype(
     [("most", "i8"), ("start", "i8"), ("end", "i8"), ("samples", "i8"), ("is_sampled", "?")], align=True
@@ -97,7 +98,7 @@ def _gather_doubles(column: Record, first: int, count: int, items: int, span: Re
         item, bits = item_at(items + row * ITEM_BYTES), load64(at + row * step)
         item.value, item.size, item.row = bits, 0, row
         largest = max(largest, bits & _MAGNITUDE)  # As bits, NaN is larger than any number.
-    span.end, span.most = span.first + count, emit.MOST_SCALAR_FEATURES * count
+    span.end = span.first + count
     return bool(largest <= bits_of(LARGEST))
 
 
@@ -109,7 +110,7 @@ def _gather(column: Record, first: int, count: int, items: int, rows: int, span:
     for row in range(count):  # No branch depends on the data, here or below.
         item_at(valid_end).row = row
         valid_end += ITEM_BYTES * is_valid(buffers, first_item + row * stride)
-    end, text_bytes, is_tame = span.first, 0, True
+    end, is_tame = span.first, True
     for at in range(start, valid_end, ITEM_BYTES):
         place, item = item_at(at).row, item_at(items + end * ITEM_BYTES)
         value, size = read_item(buffers, first_item + place * stride)
@@ -120,9 +121,8 @@ def _gather(column: Record, first: int, count: int, items: int, rows: int, span:
             is_tame &= not abs(double_from_bits(value)) > LARGEST
         elif buffers.offsets:  # Even a category's field may turn out to hold text.
             row_at(rows + place * ROW_BYTES).most += 2 * size
-            text_bytes += size
             is_tame &= size <= MAX_STRING_BYTES
-    span.end, span.most = end, emit.MOST_SCALAR_FEATURES * (end - span.first) + 2 * text_bytes
+    span.end = end
     return is_tame
 
 
@@ -167,7 +167,6 @@ def _check_items(
             return int(np.int64(item.row))
         elif not item.size:
             tile.rows[item.row].most += emit.most_features(cell, plan) - emit.MOST_SCALAR_FEATURES
-            span.most += emit.most_features(cell, plan)
     return rows
 
 
@@ -176,7 +175,10 @@ def _place_rows(features: Features, block: Block, tile: Tile, rows: int, learnin
     """Gives each row room for the most features that it can have, while the table is sure to take them."""
     first, settings = tile.place[0].first, features.settings[0]
     start = len(block.slots) - _MOST_FEATURES  # Every tile works at the far end, which so stays in the cache.
-    limit = start + (min(lookup.headroom(features.slots), _MOST_FEATURES) if learning else _MOST_FEATURES)
+    room, wanted = lookup.headroom(features.slots) if learning else _MOST_FEATURES, 0
+    for index in range(min(rows, _FEWEST_ROWS)):
+        wanted += tile.rows[index].most
+    limit = start + (0 if room < min(wanted, _MOST_FEATURES) else min(room, _MOST_FEATURES))
     for index in range(TILE_ROWS):
         row = tile.rows[index]
         rows = min(rows, index) if start + row.most > limit else rows

@@ -46,9 +46,10 @@ class Monitor:
             blank._make_room(min(len(arrays["classes"]), MAX_CLASSES))
         for name, array in blank.arrays.items():
             stored = arrays.get(name)
-            if not isinstance(stored, np.ndarray) or (stored.shape, stored.dtype) != (
-                array.shape,
-                array.dtype,
+            if (
+                not isinstance(stored, np.ndarray)
+                or stored.shape != array.shape
+                or stored.dtype != array.dtype
             ):
                 raise StoredFormatError(f"the stored metrics don't fit the model: {name} has the wrong shape")
             array[...] = stored

@@ -40,18 +40,12 @@ def answerer(spec: ModelSpec, classes: list[Label]) -> Callable[[Sequence[float]
 
 def numbers_of(served: Answer, spec: ModelSpec, classes: Classes) -> list[float]:
     """The inverse of `answerer`, for an answer from the stream. NaN for one that it could not have given."""
-    by_class = served.get("probabilities") or {}
-    chances = (
-        [by_class.get(str(name)) for name in classes.names or [""]]
-        if spec.task == "multiclass"
-        else [served.get("probability")]
-    )
+    chances = [served.get("probability")]
+    if spec.task == "multiclass":
+        chances = [(served.get("probabilities") or {}).get(str(name)) for name in classes.names or [""]]
+    knew_no_class = served["prediction"] is None and spec.task == "multiclass"
     try:
-        predicted = (
-            NEW_CLASS
-            if served["prediction"] is None and spec.task != "binary"
-            else classes.number(served["prediction"])
-        )
+        predicted = NEW_CLASS if knew_no_class else classes.number(served["prediction"])
     except InvalidSampleError:
         predicted = np.nan
     return [predicted, served.get("score") or 0, *(chance or 0 for chance in chances)]

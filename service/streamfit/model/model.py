@@ -124,11 +124,7 @@ class Model:
         return batch.rejections()
 
     def record_served(
-        self,
-        monitor: Monitor,
-        served: Sequence[Answer],
-        labels: Sequence[Any],
-        weights: Sequence[Any],
+        self, monitor: Monitor, served: Sequence[Answer], labels: Sequence[Any], weights: Sequence[Any]
     ) -> None:
         """Score earlier answers of `predict_one` into `monitor`, now that their labels are known."""
         batch = Batch(
@@ -176,15 +172,12 @@ class Model:
 
     def state(self) -> State:
         """All of the model. It holds views, so pack it before the model changes."""
-        parts = {
-            "features": self._features.state(),
-            "learner": self._learner.state(),
-            "metrics": self.monitor.arrays,
-        }
         return {
             "spec": self.spec.model_dump(),
             "classes": self.classes[len(Classes(self.spec).names) :],
-            **parts,
+            "features": self._features.state(),
+            "learner": self._learner.state(),
+            "metrics": self.monitor.arrays,
         }
 
     def changes(self) -> State:
