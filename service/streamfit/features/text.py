@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from streamfit.jit import inline, subroutine
-from streamfit.jit.machine import load8, load64, store8, trailing_zeros
+from streamfit.jit.machine import load8, load64, store8, table_lookup, trailing_zeros
 
 
 class Letter(IntEnum):
@@ -37,7 +37,7 @@ def _letter_table() -> np.ndarray:
     return table
 
 
-_LETTERS = _letter_table()
+_letter_entry = table_lookup(_letter_table)
 
 
 @inline
@@ -53,7 +53,7 @@ def read_letter(at: int, end: int) -> tuple[int, int, int]:
             code = code << 6 | load8(at + index) & 0x3F
         if code >= _PLANE:
             return code, Letter.SIGN.value, at + size
-    entry = int(np.int64(_LETTERS[np.uint64(code)]))
+    entry = int(_letter_entry(code))
     return entry >> 2, entry & 3, at + size
 
 
@@ -99,7 +99,7 @@ def read_short_word(at: int, start: int, end: int) -> tuple[int, int]:
     is_letter = (lower + _EACH_BYTE * (0x80 - ord("a"))) & ~(lower + _EACH_BYTE * (0x7F - ord("z"))) & ~chunk
     size = trailing_zeros(~(is_letter >> 7) & _EACH_BYTE) >> 3
     after = chunk >> 8 * (size & 7) & 0xFF
-    if size == 8 or after >= 0x80 or _LETTERS[after] & 3 == Letter.WORD:
+    if size == 8 or after >= 0x80 or _letter_entry(after) & 3 == Letter.WORD:
         return 0, 0
     return first_bytes(lower, size), size
 

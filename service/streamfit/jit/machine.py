@@ -60,6 +60,21 @@ def records_of(dtype: np.dtype[Any]) -> Any:
     )
 
 
+def table_lookup(build: Callable[[], np.ndarray]) -> Any:
+    """A function from an index to that uint32 of a constant table, which is built only to compile it in."""
+
+    @operation(types.int64, types.int64)
+    def item(builder: Any, index: Any) -> Any:
+        if (table := builder.module.globals.get(build.__name__)) is None:
+            content = cgutils.make_bytearray(build().tobytes())
+            table = cgutils.global_constant(builder, build.__name__, content, "linkonce_odr")
+        return builder.zext(
+            builder.load(builder.gep(builder.bitcast(table, _I32.as_pointer()), [index]), align=1), _I64
+        )
+
+    return item
+
+
 def _storer(bits: int) -> Any:
     @operation(types.void, types.int64, types.int64)
     def store(builder: Any, address: Any, value: Any) -> None:
