@@ -17,17 +17,13 @@ def narrowed(table: pa.Table) -> pa.Table:
     return _for_columns(table.combine_chunks(), _narrowed_leaf)
 
 
-def widened(table: pa.Table) -> pa.Table:
-    """With 32-bit decimals as floats, and fixed-size binaries as strings."""
-    return with_strings(with_floats(table))
-
-
 def with_floats(table: pa.Table) -> pa.Table:
-    """This follows no offset or index, so they may be validated later."""
+    """With 32-bit decimals as floats. This follows no offset or index, so they may be validated later."""
     return _for_columns(table, _as_floats)
 
 
 def with_strings(table: pa.Table) -> pa.Table:
+    """With fixed-size binaries as strings, where they are UTF-8."""
     return _for_columns(table, _as_strings)
 
 
@@ -39,6 +35,8 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
         return plain_type(kind.value_type)
     if pa.types.is_string_view(kind) or pa.types.is_large_string(kind):
         return pa.string()
+    if pa.types.is_fixed_size_binary(kind):  # In an entry, it would pass for text.
+        return pa.binary()
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         return pa.list_(plain_type(kind.value_type))
     return pa.float32() if pa.types.is_float16(kind) else kind
@@ -85,7 +83,7 @@ def _narrowed_leaf(array: pa.Array) -> pa.Array:
         if len(array.dictionary) <= _SHARED_DICTIONARY and not array.dictionary.null_count:
             return array
         return _narrowed_leaf(array.dictionary_decode())
-    return array.cast(plain_type(kind))
+    return (pa.concat_arrays([array]) if kind.num_fields else array).cast(plain_type(kind))
 
 
 def _as_small_integers(array: pa.Array) -> pa.Array:
@@ -147,7 +145,10 @@ def _as_strings(array: pa.Array) -> pa.Array:
     starts = np.arange(array.offset, array.offset + count + 1, dtype=np.int32) * array.type.byte_width
     strings = pa.Array.from_buffers(pa.string(), count, [_validity(array), pa.py_buffer(starts), text])
     if np.frombuffer(text, np.int8).min(initial=0) < 0:  # ASCII needs no check of each string.
-        strings.validate(full=True)
+        try:
+            strings.validate(full=True)
+        except pa.ArrowInvalid:
+            return array
     return strings
 
 

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from streamfit.features.samples import decode
 from streamfit_client.batches import payloads, to_samples
-from streamfit_client.compact import narrowed, widened
-from streamfit_client.errors import InvalidSampleError
+from streamfit_client.compact import narrowed, with_floats
 from streamfit_client.tables import serialize
 
 VALUES = [
@@ -53,7 +52,7 @@ def test_a_column_gets_the_narrowest_type_that_holds_it(values, kind):
 def test_a_slice_of_a_matrix_comes_back_the_same_in_fewer_bytes(convert):
     matrix = np.random.default_rng(0).normal(size=(900, 20)).round(1)
     table = to_samples(convert(matrix)).slice(77, 500)
-    assert widened(narrowed(table)).to_pylist() == table.to_pylist()
+    assert with_floats(narrowed(table)).to_pylist() == table.to_pylist()
     assert len(serialize(narrowed(table))) < 0.7 * len(serialize(table))
 
 
@@ -63,10 +62,25 @@ def test_many_category_columns_are_cut_into_entries_that_stay_within_the_limit_o
     assert sum(len(decode("arrow", bytes(data))) for _, data, _ in payloads(table)) == len(column)
 
 
-def test_fixed_size_bytes_that_are_not_text_are_refused():
-    table = pa.table({"id": pa.array([b"\xff\xfe"], pa.binary(2)), "label": [1]})
-    with pytest.raises(InvalidSampleError, match="UTF8"):
-        decode("arrow", bytes(serialize(table)))
+@pytest.mark.parametrize("value", [b"\xff\xfe", b"ab"])
+def test_a_frames_fixed_size_bytes_stay_bytes(value):
+    [entry] = payloads(to_samples(pa.table({"id": pa.array([value] * 300, pa.binary(2))})))
+    assert decode("arrow", bytes(entry.data))["features"][0].as_py() == {"id": value}
+
+
+def test_raw_fixed_size_bytes_are_text_only_if_they_are_utf8():
+    columns = {"raw": [b"\xff\xfe"], "text": ["é".encode()]}
+    table = pa.table({name: pa.array(values, pa.binary(2)) for name, values in columns.items()})
+    assert decode("arrow", bytes(serialize(table))).to_pylist() == [{"raw": b"\xff\xfe", "text": "é"}]
+
+
+@pytest.mark.parametrize("kind", [pa.ListArray, pa.LargeListArray])
+def test_an_entry_is_charged_only_for_its_own_part_of_a_list_column(kind):
+    rows = 300_000
+    tags = kind.from_arrays(np.arange(rows + 1) * 8, pa.repeat("a tag of some length", 8 * rows))
+    counts = [entry.rows for entry in payloads(to_samples(pa.table({"tags": tags})))]
+    assert sum(counts) == rows
+    assert len(counts) < 30
 
 
 def test_a_mostly_empty_frame_is_compressed_and_comes_back_the_same():

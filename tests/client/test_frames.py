@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from streamfit_client import InvalidSampleError, Producer
 from streamfit_client.batches import payloads, to_samples
-from streamfit_client.compact import widened
+from streamfit_client.compact import with_strings
 from streamfit_client.tables import ENTRY_BYTES
 from streamfit_client.testing import fake_model, sent_samples
 
@@ -274,7 +274,9 @@ WORDS = [f"word-{n:020}" for n in range(200_000)]
 def test_an_entry_carries_only_its_own_rows(make):
     frame = make()
     entries = [payload.data for payload in payloads(to_samples(frame))]
-    values = pa.concat_tables(widened(pa.ipc.open_stream(entry).read_all()) for entry in entries).flatten()[0]
+    values = pa.concat_tables(
+        with_strings(pa.ipc.open_stream(entry).read_all()) for entry in entries
+    ).flatten()[0]
     assert values.to_pylist() == pa.table(frame)["a"].to_pylist()
     assert sum(map(len, entries)) < 1.05 * values.nbytes
     assert max(map(len, entries)) <= 2 * ENTRY_BYTES

@@ -201,3 +201,19 @@ def test_a_damaged_or_newer_file_is_refused_by_name():
 def test_a_spec_that_would_do_nothing_or_harm_is_refused_by_name(spec, reason):
     with pytest.raises(InvalidSpecError, match=reason):
         ModelSpec.parse(spec).require_live()
+
+
+def test_nan_stays_missing_in_a_sample_that_makes_the_table_grow():
+    def learned(gap):
+        samples = [{"x": gap if row % 2 else row + 0.5, "user": f"u{row}"} for row in range(300)]
+        return trained(samples, [0, 1, 1] * 100).to_bytes()
+
+    assert learned(float("nan")) == learned(None)
+
+
+@pytest.mark.parametrize("column", ["x", "label"])
+def test_a_decimal_that_python_cannot_hold_rejects_its_samples(column):
+    absurd = pa.Array.from_buffers(pa.decimal128(9, 2**31 - 1), 1, [None, pa.py_buffer(b"\x01" + bytes(15))])
+    table = pa.table({"x": [1.5], "label": [1]} | {column: absurd})
+    assert [index for index, _ in new_model().learn(table)] == [0]
+    assert "can't be shown" in original(table, 0)

@@ -36,6 +36,7 @@ COLUMNS = {
     "late_fraction": lambda random, count: random.integers(50, size=count) + (np.arange(count) > 200) / 2,
     "gaps": lambda random, count: sometimes(random, count, 0.7, None, random.normal(size=count)),
     "rare_nan": lambda random, count: sometimes(random, count, 0.003, np.nan, random.normal(size=count)),
+    "nan": lambda random, count: sometimes(random, count, 0.3, np.nan, random.normal(size=count)),
     "infinite": lambda random, count: sometimes(random, count, 0.02, np.inf, random.normal(size=count)),
     "huge": lambda random, count: sometimes(random, count, 0.02, -1e305, random.normal(size=count)),
     "late": lambda random, count: [None] * (count - 9) + random.normal(size=9).tolist(),
@@ -154,4 +155,18 @@ def test_a_map_with_string_keys_is_read_as_its_dicts_are(name, longest):
     table, in_place, by_row = pa.table({name: column, "label": [0, 1] * 25})[3:], new_model(), new_model()
     assert isinstance(Batch(table).source, Columns) == (longest == 3)
     assert in_place.learn(table) == by_row.learn(table_rows(table))
+    assert in_place.to_bytes() == by_row.to_bytes()
+
+
+def test_a_repeated_id_in_a_list_of_fixed_size_counts_once():
+    ids = pa.FixedSizeListArray.from_arrays(pa.array([5, 5, 6, 7] * 50), 2)
+    table, model = pa.table({"ids": ids, "label": [1, 0] * 50}), new_model(categorical=["ids"])
+    model.learn(table)
+    assert model.predict(table).score[0] == model.predict_one({"ids": [5]})["score"]
+
+
+def test_a_list_of_dates_is_read_as_in_a_dict():
+    days = pa.array([[19_000 + row, 19_003] for row in range(20)], pa.list_(pa.date32()))
+    table, in_place, by_row = pa.table({"days": days, "label": [0, 1] * 10}), new_model(), new_model()
+    assert in_place.learn(table) == by_row.learn(table_rows(table)) == []
     assert in_place.to_bytes() == by_row.to_bytes()

@@ -1,4 +1,4 @@
-"""Cells from an Arrow table, read in place from its validated buffers."""
+"""Cells from an Arrow table, read in place. It checks nothing: `arrow_entry` validates entries."""
 
 from typing import NamedTuple
 

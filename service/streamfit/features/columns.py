@@ -86,6 +86,10 @@ class Columns:
         column["ranges"], column["listed"] = self._address(ranges - ranges[0]), not is_map
         if is_map:
             column["keys"], column["key_text"] = self._keys(items.field(0), int(column["name_size"][0]))
+        elif (
+            column["type"][0] == Type.TIME
+        ):  # In a sample's dict, some kinds of time are strings, and so tags.
+            raise IrregularTableError
         elif column["type"][0] == Type.STRING and name is not None:
             column["type"], column["listed"] = Type.TAG, False
         return column

@@ -18,7 +18,7 @@ from streamfit.features.packed_reader import read_packed
 from streamfit.features.rows import featurize
 from streamfit.features.strips import MEMO_BYTES
 from streamfit.features.table import Table
-from streamfit.features.tile import MOST_COLUMNS, this_thread
+from streamfit.features.tile import MOST_COLUMNS, tiles
 from streamfit_client import limits
 from streamfit_client.errors import StoredFormatError
 from streamfit_client.spec import ModelSpec
@@ -89,7 +89,7 @@ class Featurizer:
         """Fills the block with the first of `rows`, and returns how many. The next may need `featurize`."""
         if learning and 2 * len(self.fields) >= self.fields.limit:
             return 0  # Only `featurize` counts the uses of fields.
-        tile, memos, first_new = this_thread.tile, self._memos_for(columns), len(self.slots)
+        tile, memos, first_new = tiles.tile, self._memos_for(columns), len(self.slots)
         tile.place[0], block.row_ends[0] = (0, 0, -1, first_new), 0
         while needed := featurize_columns(
             self.arrays, block, tile, columns.layout, memos, wanted, rows.start, len(rows), learning

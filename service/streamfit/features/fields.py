@@ -18,7 +18,7 @@ from streamfit.features.cells import (
     set_name,
 )
 from streamfit.features.lookup import Index, TableArrays, expect, find, index_of
-from streamfit.features.scaling import LARGEST
+from streamfit.features.scaling import LARGEST_NUMBER
 from streamfit.features.text import looks_like_prose
 from streamfit.jit import Record, inline, rarely, subroutine
 from streamfit.jit.machine import address_of, bits_of, clamp, double_from_bits, load8
@@ -77,9 +77,9 @@ def plan_plain_cells(fields: Index, records: int, slots: Index, cells: int, plan
         if field < 0:
             return done
         kind = field_at(records + field * FIELD_BYTES).kind
-        if kind == Kind.NUMBER and cell.type <= Type.WHOLE:
+        if kind == Kind.NUMBER and Type.NUMBER <= cell.type <= Type.WHOLE:
             _plan_number(plan, cell.type, cell.value)
-            if not abs(plan.number) <= LARGEST:
+            if not abs(plan.number) <= LARGEST_NUMBER:
                 return done
         elif takes_categories(kind) and cell.type == Type.STRING and is_plain(cell.value, cell.size):
             _plan_category(plan, cell, cell.value, cell.size)
@@ -101,7 +101,7 @@ def plan_cell(features: Features, block: Block, cell: Record, plan: Record) -> N
     elif cell.size > MAX_STRING_BYTES:
         cell.type = Type.LONG_STRING.value
     _plan_conversion(cell, plan, address_of(block.text))
-    plan.number = clamp(plan.number, LARGEST)
+    plan.number = clamp(plan.number, LARGEST_NUMBER)
 
 
 @inline

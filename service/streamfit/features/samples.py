@@ -61,7 +61,7 @@ _decode_rows = msgspec.msgpack.Decoder(Annotated[list[Row], _Limited] | Row).dec
 _decode_items = msgspec.msgpack.Decoder(Annotated[list[msgspec.Raw], _Limited]).decode
 _decode_usual = msgspec.json.Decoder(Annotated[list[_UsualJson], _Limited] | _UsualJson).decode
 NO_FEATURES = msgspec.Raw(b"\x80")
-_UNCONVERTIBLE = (*ENCODING_ERRORS, KeyError, ValueError, pa.ArrowException)
+_UNCONVERTIBLE = (*ENCODING_ERRORS, KeyError, ValueError, ArithmeticError, pa.ArrowException)
 _MAX_JSON_CONTAINERS = 4 * MAX_ENTRY_SAMPLES
 _MAX_SHOWN_BYTES = 1 << 20
 

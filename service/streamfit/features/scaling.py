@@ -24,7 +24,7 @@ SCALER_FIELDS = [
     ("span", "u2"),  # 0 until two values have differed
     ("filled", "u2"),
 ]
-LARGEST = 1e300  # differences of larger numbers would overflow
+LARGEST_NUMBER = 1e300  # differences of larger numbers would overflow
 _LONGEST_SPAN = 128
 _LONGEST_MEMORY = 16_384
 _FAR = 4.0
@@ -96,11 +96,11 @@ def _is_out_of_date(scaler: Record) -> bool:
 
 @inline
 def _set_scale(scaler: Record, scale: float) -> None:
-    scaler.inverse_scale = 1 / min(max(scale, 1 / LARGEST), LARGEST)
+    scaler.inverse_scale = 1 / min(max(scale, 1 / LARGEST_NUMBER), LARGEST_NUMBER)
 
 
 @inline
 def _open_span(scaler: Record) -> None:
     scaler.span = min(scaler.memory, _LONGEST_SPAN)
-    scaler.low, scaler.high = LARGEST, -LARGEST
+    scaler.low, scaler.high = LARGEST_NUMBER, -LARGEST_NUMBER
     scaler.sum, scaler.sum_of_squares, scaler.filled, scaler.far = 0, 0, 0, 0

@@ -10,7 +10,7 @@ from streamfit.features.arrow_reader import buffers_of, copy_name, is_valid, rea
 from streamfit.features.cells import BLOCK_ROWS, Block, Type, set_value
 from streamfit.features.fields import Features, Kind, Use, plan_cell, takes_categories
 from streamfit.features.rows import ACCEPTED
-from streamfit.features.scaling import LARGEST
+from streamfit.features.scaling import LARGEST_NUMBER
 from streamfit.jit import Record, inline, subroutine
 from streamfit.jit.machine import address_of, bits_of, double_from_bits, load64, records_of
 from streamfit_client.limits import MAX_SAMPLE_FEATURES, MAX_STRING_BYTES
@@ -58,7 +58,7 @@ class _PerThread(threading.local):
         self.tile = Tile(*(np.zeros(size, kind) for size, kind in sizes))
 
 
-this_thread = _PerThread()
+tiles = _PerThread()
 
 
 @inline
@@ -99,7 +99,7 @@ def _gather_doubles(column: Record, first: int, count: int, items: int, span: Re
         item.value, item.size, item.row = bits, 0, row
         largest = max(largest, bits & _MAGNITUDE)  # As bits, NaN is larger than any number.
     span.end = span.first + count
-    return bool(largest <= bits_of(LARGEST))
+    return bool(largest <= bits_of(LARGEST_NUMBER))
 
 
 @subroutine
@@ -118,7 +118,7 @@ def _gather(column: Record, first: int, count: int, items: int, rows: int, span:
         end += 1
         if buffers.type == Type.NUMBER:
             end -= np.isnan(double_from_bits(value))
-            is_tame &= not abs(double_from_bits(value)) > LARGEST
+            is_tame &= not abs(double_from_bits(value)) > LARGEST_NUMBER
         elif buffers.offsets:  # Even a category's field may turn out to hold text.
             row_at(rows + place * ROW_BYTES).most += 2 * size
             is_tame &= size <= MAX_STRING_BYTES
@@ -138,7 +138,7 @@ def _plain_field(features: Features, column: Record) -> int:
 
 @inline
 def plan_item(features: Features, block: Block, column: Record, item: Record) -> Record:
-    """The item as a cell, with the block's first plan. The cells before it are for the rows' faults."""
+    """The item as a cell, whose plan is `block.plan[0]`. Cell r is kept free for row r's fault."""
     cell = block.cells[BLOCK_ROWS]
     copy_name(cell, column)
     set_value(cell, column.type, item.value, item.size)
@@ -150,7 +150,10 @@ def plan_item(features: Features, block: Block, column: Record, item: Record) ->
 def _check_items(
     features: Features, block: Block, tile: Tile, column: Record, span: Record, rows: int, learning: bool
 ) -> int:
-    """Notes faults. Returns the rows before the first that may add a field, and so fix its kind."""
+    """Notes faults, and returns how many rows can go by column.
+
+    One can't if it may add a field, and so fix its kind, or if the spec merges this column with others.
+    """
     for index in range(span.first, span.end):
         item = tile.items[index]
         row = tile.place[0].first + item.row
@@ -163,7 +166,7 @@ def _check_items(
         if plan.use > Use.TEXT:
             cell.type = plan.use
             block.cells[row], block.faults[row] = cell, row
-        elif plan.use != Use.NOTHING and plan.field < 0 and learning:
+        elif cell.key != column.key or (plan.use != Use.NOTHING and plan.field < 0 and learning):
             return int(np.int64(item.row))
         elif not item.size:
             tile.rows[item.row].most += emit.most_features(cell, plan) - emit.MOST_SCALAR_FEATURES

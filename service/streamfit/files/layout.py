@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamfit.files.numbers import is_missing, readings
-from streamfit.files.options import FileError, Reading, name_key, position_of
+from streamfit.files.options import FileError, Reading, folded_name, position_of
 from streamfit.files.records import split_cells
 
 JUDGED_LINES = 200
@@ -75,8 +75,8 @@ def _trimmed(row: Row) -> Row:
 def _named_row(rows: Sequence[Row], reading: Reading) -> int | None:
     """The row that names the label's column or, where there need be no label, features of the model."""
     wanted = {reading.label} if reading.needs_label else {reading.label, *reading.roles}
-    keys = {name_key(name) for name in wanted if position_of(name) is None}
-    naming = [at for at, row in enumerate(rows[:_TITLE_LINES]) if not keys.isdisjoint(map(name_key, row))]
+    keys = {folded_name(name) for name in wanted if position_of(name) is None}
+    naming = [at for at, row in enumerate(rows[:_TITLE_LINES]) if not keys.isdisjoint(map(folded_name, row))]
     # A title may mention the label too, but it is narrower than the table.
     return max(naming, key=lambda at: len(_trimmed(rows[at])) >= _usual_width(rows) - 1, default=None)
 

@@ -61,9 +61,9 @@ class Reading:
 
     def name_columns(self, names: Sequence[str]) -> tuple[int | None, int | None]:
         """Adopt a table's names, in the model's spelling. Returns where the label and the weight are."""
-        spelling = {name_key(name): name for name in self.roles}
+        spelling = {folded_name(name): name for name in self.roles}
         present = set(names)
-        respelled = (spelling.get(name_key(name), name) for name in names)
+        respelled = (spelling.get(folded_name(name), name) for name in names)
         self.columns = [old if new in present else new for old, new in zip(names, respelled, strict=True)]
         if len(set(self.columns)) < len(self.columns):
             twice = next(name for name in self.columns if self.columns.count(name) > 1)
@@ -78,7 +78,7 @@ class Reading:
         return label, weight
 
 
-def name_key(name: str) -> str:
+def folded_name(name: str) -> str:
     """What stays the same when a column's name is retyped: `Unit Price` is `unit_price`."""
     return re.sub(r"[\s_]+", " ", name).strip().casefold()
 
@@ -91,9 +91,9 @@ def find_column(wanted: str, names: Sequence[str]) -> int | None:
     """By exact name, by retyped name, or by position."""
     if wanted in names:
         return names.index(wanted)
-    keys = [name_key(name) for name in names]
-    if name_key(wanted) in keys:
-        return keys.index(name_key(wanted))
+    keys = [folded_name(name) for name in names]
+    if folded_name(wanted) in keys:
+        return keys.index(folded_name(wanted))
     position = position_of(wanted)
     return position % len(names) if position is not None and -len(names) <= position < len(names) else None
 

@@ -147,9 +147,9 @@ def step_blend(progress: Record, samples: int) -> None:
     The lanes' scores are too alike for a step that takes each on its own.
     """
     bend = wide(progress.blend_bend)
-    direction = _times_spread(progress, bend)
+    direction = _times_inverse(progress, bend)
     _tighten(progress, direction, 1 / max(1 + total(direction * bend), 1.0))
-    move = _times_spread(progress, wide(progress.blend_gradient))
+    move = _times_inverse(progress, wide(progress.blend_gradient))
     store_wide(progress.blend, wide(progress.blend) - _BLEND_RATE / samples * move)
     store_wide(progress.blend_gradient, widen(spread(0.0)))
     if progress.steps % _FORGET_EVERY == 0:
@@ -157,19 +157,19 @@ def step_blend(progress: Record, samples: int) -> None:
 
 
 @inline
-def _times_spread(progress: Record, vector: Wide) -> Wide:
-    """The spread is the inverse of the blend's curvature, and symmetric."""
-    product = wide(progress.blend_spread[0]) * get_lane(vector, 0)
+def _times_inverse(progress: Record, vector: Wide) -> Wide:
+    """By the inverse of the blend's curvature, which is symmetric."""
+    product = wide(progress.blend_inverse[0]) * get_lane(vector, 0)
     for lane in range(1, LANES):
-        product = product + wide(progress.blend_spread[lane]) * get_lane(vector, lane)
+        product = product + wide(progress.blend_inverse[lane]) * get_lane(vector, lane)
     return product
 
 
 @inline
 def _tighten(progress: Record, direction: Wide, factor: float) -> None:
-    """The Sherman-Morrison update of the spread."""
+    """The Sherman-Morrison update of that inverse."""
     for lane in range(LANES):
-        row = progress.blend_spread[lane]
+        row = progress.blend_inverse[lane]
         store_wide(row, wide(row) - direction * get_lane(direction, lane) * factor)
 
 
@@ -180,7 +180,7 @@ def _forget(progress: Record) -> None:
     is_beaten = progress.blend_noise > _BEATEN_BY * best + _BEATEN_AT_LEAST
     share = _FORGOTTEN_IF_BEATEN if is_beaten else _FORGOTTEN
     for lane in range(LANES):
-        store_wide(progress.blend_spread[lane], wide(progress.blend_spread[lane]) / (1 - share))
+        store_wide(progress.blend_inverse[lane], wide(progress.blend_inverse[lane]) / (1 - share))
     for lane in range(LANES):
-        column = wide(progress.blend_spread[lane])
+        column = wide(progress.blend_inverse[lane])
         _tighten(progress, column, 1 / (BLEND_PRIOR / share + get_lane(column, lane)))

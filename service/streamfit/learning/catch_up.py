@@ -9,7 +9,7 @@ from streamfit.jit.machine import Pointer, clamp
 from streamfit.learning.penalties import pay_l1, soft_threshold
 from streamfit.learning.rule import POWER_BITS, Drift, Optimizer
 
-LARGEST = 1e100  # weights and scores stop here, so that nothing overflows into NaN
+LARGEST_WEIGHT = 1e100  # weights and scores stop here, so that nothing overflows into NaN
 
 
 @inline
@@ -55,8 +55,8 @@ def _drift(powers: np.ndarray, weight: float, other: float, steps: int) -> tuple
     while steps:
         times = steps & (1 << POWER_BITS) - 1
         weight, other = (
-            clamp(powers[digit, times, 0, 0] * weight + powers[digit, times, 0, 1] * other, LARGEST),
-            clamp(powers[digit, times, 1, 0] * weight + powers[digit, times, 1, 1] * other, LARGEST),
+            clamp(powers[digit, times, 0, 0] * weight + powers[digit, times, 0, 1] * other, LARGEST_WEIGHT),
+            clamp(powers[digit, times, 1, 0] * weight + powers[digit, times, 1, 1] * other, LARGEST_WEIGHT),
         )
         digit, steps = digit + 1, steps >> POWER_BITS
     return weight, other

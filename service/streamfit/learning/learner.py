@@ -32,7 +32,7 @@ class Learner:
         self._table = table
         self._progress = np.zeros(1, PROGRESS)
         self._progress[["classes", "softness", "noise", "blend_noise"]] = classes, 1, 1, 1
-        self._progress["blend"], self._progress["blend_spread"] = 1 / LANES, auto.BLEND_PRIOR * np.eye(LANES)
+        self._progress["blend"], self._progress["blend_inverse"] = 1 / LANES, auto.BLEND_PRIOR * np.eye(LANES)
         self._learned = self._progress["learned"].data  # quicker to read
         self._margins = np.zeros(RECENT_MARGINS if spec.loss == "perceptron" else 0)
         self._past_slopes = np.zeros((0, 0))

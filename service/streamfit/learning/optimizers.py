@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from streamfit.jit import Record, inline
 from streamfit.jit.machine import Pointer, clamp
-from streamfit.learning.catch_up import LARGEST, mark_current
+from streamfit.learning.catch_up import LARGEST_WEIGHT, mark_current
 from streamfit.learning.penalties import pay_l1, soft_threshold
 from streamfit.learning.rule import Drift, Optimizer
 
@@ -66,7 +66,7 @@ def step(
         weight = _ftrl(rule, state, gradient, l1, l2)
     else:
         weight = _sag(rule, progress, state, gradient, rate, l1, l2)
-    state[0] = clamp(weight, LARGEST)
+    state[0] = clamp(weight, LARGEST_WEIGHT)
     if rule.stamp >= 0:
         mark_current(rule, progress, state)
         if rule.total >= 0:
@@ -80,20 +80,20 @@ def _sgd(
     weight = state[0] - rate * (gradient + l2 * state[0])
     if l1:
         paid = state[rule.l1_paid] * (1 - rate * l2)
-        weight, state[rule.l1_paid] = pay_l1(clamp(weight, LARGEST), progress.l1_due, paid)
+        weight, state[rule.l1_paid] = pay_l1(clamp(weight, LARGEST_WEIGHT), progress.l1_due, paid)
     return float(weight)
 
 
 @inline
 def _momentum(rule: Plan, state: Pointer, gradient: float, rate: float) -> float:
-    state[rule.partner] = clamp(rule.momentum * state[rule.partner] - rate * gradient, LARGEST)
+    state[rule.partner] = clamp(rule.momentum * state[rule.partner] - rate * gradient, LARGEST_WEIGHT)
     return float(state[0] + state[rule.partner])
 
 
 @inline
 def _adagrad(rule: Plan, state: Pointer, gradient: float, rate: float, l1: float) -> float:
     squares = state[rule.squares] = state[rule.squares] + gradient * gradient
-    own_rate = min(rate / (math.sqrt(squares) + 1e-8), LARGEST)
+    own_rate = min(rate / (math.sqrt(squares) + 1e-8), LARGEST_WEIGHT)
     weight = state[0] - own_rate * gradient
     if l1 and squares:
         state[rule.l1_due] += own_rate * l1
@@ -108,7 +108,7 @@ def _ftrl(rule: Plan, state: Pointer, gradient: float, l1: float, l2: float) -> 
     state[rule.squares] += gradient * gradient
     after = math.sqrt(state[rule.squares])
     state[rule.partner] = clamp(
-        state[rule.partner] + gradient - (after - before) / rule.rate * state[0], LARGEST
+        state[rule.partner] + gradient - (after - before) / rule.rate * state[0], LARGEST_WEIGHT
     )
     return float(-soft_threshold(state[rule.partner], l1) / ((1 + after) / rule.rate + l2))
 
@@ -121,4 +121,4 @@ def _sag(
     previous_mean = state[rule.partner]
     state[rule.partner] += change * progress.in_batch / rule.total_samples
     gradient = previous_mean + change if rule.optimizer == Optimizer.SAGA else state[rule.partner]
-    return soft_threshold(clamp(state[0] - rate * (gradient + l2 * state[0]), LARGEST), rate * l1)
+    return soft_threshold(clamp(state[0] - rate * (gradient + l2 * state[0]), LARGEST_WEIGHT), rate * l1)

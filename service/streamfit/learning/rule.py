@@ -71,7 +71,7 @@ PROGRESS = np.dtype(
         ("mistakes", "i8"),
         ("squared_radius", "f8"),
         ("blend", "f8", LANES),
-        ("blend_spread", "f8", (LANES, LANES)),
+        ("blend_inverse", "f8", (LANES, LANES)),
         ("blend_bend", "f8", LANES),
         ("softness", "f8", LANES),
         ("noise", "f8", LANES),

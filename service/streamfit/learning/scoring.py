@@ -20,7 +20,7 @@ from streamfit.jit.lanes import (
 )
 from streamfit.jit.machine import Pointer, address_of, clamp, doubles_at
 from streamfit.learning import auto
-from streamfit.learning.catch_up import LARGEST, caught_up
+from streamfit.learning.catch_up import LARGEST_WEIGHT, caught_up
 from streamfit.learning.losses import best_class, sigmoid, softmax
 from streamfit.learning.rule import Learning, Loss, Optimizer
 
@@ -101,16 +101,15 @@ def score_row(learning: Learning, row: Row, index: int) -> None:
         for at in range(len(row.slots)):
             served_weight, weight = current_weights(learning, row.slots[at], index)
             served, trained = served + served_weight * row.values[at], trained + weight * row.values[at]
-    learning.scores[SERVED, index] = clamp(served * rule.unit, LARGEST)
-    learning.scores[TRAINED, index] = clamp(trained, LARGEST)
+    learning.scores[SERVED, index] = clamp(served * rule.unit, LARGEST_WEIGHT)
+    learning.scores[TRAINED, index] = clamp(trained, LARGEST_WEIGHT)
 
 
 @inline
 def _score_lanes(first: int, stride: int, row: Row, work: int) -> Wide:
     sums, doubts = spread(0.0), auto.doubt(first) * (auto.BIAS_PRIOR - 1)
-    for at in range(
-        len(row.slots)
-    ):  # Each sum waits for the last, and an addition is quicker than a fused one.
+    # Each sum waits for the one before, and a plain addition is done sooner than a fused one.
+    for at in range(len(row.slots)):
         address = first + row.slots[at] * stride
         sums = sums + load_lanes(address) * row.singles[at]
         doubts = doubts + auto.doubt(address) * row.squares[at]
@@ -124,7 +123,10 @@ def in_label_units(rule: Record, progress: Record, score: float) -> float:
     if not rule.scale_label:
         return score
     return float(
-        clamp(progress.center + (score / progress.inverse_scale if progress.inverse_scale else 0), LARGEST)
+        clamp(
+            progress.center + (score / progress.inverse_scale if progress.inverse_scale else 0),
+            LARGEST_WEIGHT,
+        )
     )
 
 

@@ -140,7 +140,7 @@ class Batch:
             plain = values.dictionary_decode() if pa.types.is_dictionary(kind) else values
             encoded = plain.dictionary_encode(null_encoding="encode")
             distinct, indices = encoded.dictionary.to_pylist(), encoded.indices.fill_null(0).to_numpy()
-        except (pa.ArrowException, ValueError, OverflowError):
+        except (pa.ArrowException, ValueError, ArithmeticError):
             distinct, indices = [kind], np.zeros(len(values), np.intp)
         return self._read_distinct(distinct or [None], indices, read)
 

@@ -7,7 +7,6 @@ from streamfit.features.samples import Samples, decode
 from streamfit.model import answers
 from streamfit.model.model import Model
 from streamfit_client import batches
-from streamfit_client.compact import widened
 from streamfit_client.results import Predictions
 
 _ROWS_AT_ONCE = 1 << 16
@@ -23,9 +22,7 @@ def predict_many(model: Model, samples: Any, generation: str = "") -> Prediction
 
 def _parts(samples: Any) -> Iterator[Samples]:
     if batches.is_table(samples):
-        return (
-            widened(samples.slice(start, _ROWS_AT_ONCE)) for start in range(0, len(samples), _ROWS_AT_ONCE)
-        )
+        return (samples.slice(start, _ROWS_AT_ONCE) for start in range(0, len(samples), _ROWS_AT_ONCE))
     return (decode(form, bytes(data)) for form, data, _ in batches.payloads(samples))
 
 

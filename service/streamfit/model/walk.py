@@ -22,6 +22,10 @@ Cut = Callable[[int, int], int]  # where in the batch a run from `start` ends, a
 _SHORTEST_DETOUR = 4
 
 
+def _uncut(_start: int, end: int) -> int:
+    return end
+
+
 class Run(NamedTuple):
     """Rows `first` to `end` of a block are featurized. Its row 0 is the batch's sample `offset`."""
 
@@ -50,7 +54,7 @@ class Walk:
         self._under_way: Future[None] | None = None
         self._block, self._spare = this_thread.block, this_thread.twin
 
-    def runs(self, cut: Cut = max) -> Iterator[Run]:
+    def runs(self, cut: Cut = _uncut) -> Iterator[Run]:
         batch = self._batch
         if isinstance(batch.source, Columns) and self._featurizer.can_go_by_column(batch.source):
             return self._by_column(batch.source, cut)
@@ -68,7 +72,7 @@ class Walk:
             return start + max(int(new[0]), 1) if len(new := new_classes(start, end)) else end
 
         may_grow = spec.task == "multiclass" and len(new_classes(0, batch.count))
-        for run in self.runs(cut if may_grow else max):
+        for run in self.runs(cut if may_grow else _uncut):
             start = run.offset + run.first
             if may_grow and len(new_classes(start, start + 1)):
                 self.wait()
