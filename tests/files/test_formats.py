@@ -176,3 +176,9 @@ def test_parquet_batches_of_long_rows_stay_small(tmp_path):
     parquet.write_table(pa.table({"text": texts, "label": [0, 1] * 750}), tmp_path / "data")
     chunk = next(read_chunks(Source(tmp_path / "data"), Reading(ReadOptions())))
     assert chunk.get_total_buffer_size() < 5 * BLOCK_BYTES
+
+
+def test_signed_64_bit_ids_keep_all_their_digits(read):
+    ids = ["-8700966310982802431", "6136201459379481601", "-8700966310982802432"]
+    result = read("user,label\n" + "".join(f"{each},1\n" for each in ids), name="data.csv")
+    assert [sample["features"]["user"] for sample in result.samples] == ids

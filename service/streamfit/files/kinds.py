@@ -27,7 +27,7 @@ def kind_of(name: str, cells: Sequence[str]) -> str:
 
 
 def _kind_of_digits(name: str, numbers: Counter[str], others: Counter[str]) -> str:
-    are_whole = all(cell.isdigit() for cell in numbers)
+    are_whole = all(cell.isdigit() or is_code(cell) for cell in numbers)
     if are_whole and _are_codes(numbers):
         return "categorical"
     if others.total() <= max(1, _DIRTY_SHARE * (numbers.total() + others.total())):

@@ -11,6 +11,7 @@ MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "none", "?"
 COMMA_DOUBT = "has a comma that may mark decimals or thousands; pass --decimal comma or point"
 
 _PLAIN = re.compile(r"-?[0-9]+(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?")  # three decimals could be thousands
+_CODE = re.compile(r"0[0-9]+|-?[0-9]{16,}")  # A 64-bit hash may have a sign.
 _SYMBOLS = "$€£¥₹% "
 _GROUPING = {"point": ",' ", "comma": ".' "}
 _SIGNS: dict[DecimalMark, str] = {"point": r"\.", "comma": ","}
@@ -79,4 +80,4 @@ def evident_mark(cells: Iterable[str]) -> DecimalMark | None:
 
 def is_code(cell: str) -> bool:
     """Digits that a number would not keep: leading zeros, or more of them than a float holds."""
-    return cell.isascii() and cell.isdigit() and (len(cell) > 15 or (len(cell) > 1 and cell[0] == "0"))
+    return bool(_CODE.fullmatch(cell))
