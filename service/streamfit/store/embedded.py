@@ -38,7 +38,8 @@ CONFIG = {
 }
 _ENVIRONMENT = {
     "LC_ALL": "C",  # Redis refuses to start under an unknown locale
-    "JE_MALLOC_CONF": "thp:always",  # with huge pages, each large entry costs few page faults
+    # Each large entry costs few page faults with huge pages, and none if a freed buffer is used again.
+    "JE_MALLOC_CONF": "thp:always,oversize_threshold:0",
 }
 LONGEST_SOCKET_PATH = 100  # systems allow 104 to 108 bytes
 COMPACT_ABOVE_BYTES = 16 << 20
