@@ -24,25 +24,27 @@ _ARRAY_EXTENSION = 1
 _ArrayPlace = msgspec.msgpack.Decoder(tuple[str, list[int], int])
 
 
-def pack(state: State) -> bytes:
-    buffers: list[Any] = []
+def pack(state: State) -> memoryview:
+    buffers: list[np.ndarray] = []
     size = 0
 
     def set_aside(array: np.ndarray) -> msgspec.msgpack.Ext:
         nonlocal size
         place = msgspec.msgpack.encode((array.dtype.str, array.shape, size))
-        buffers.append(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        buffers.append(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
         size += array.nbytes
         return msgspec.msgpack.Ext(_ARRAY_EXTENSION, place)
 
     header = msgspec.msgpack.encode(state, enc_hook=set_aside)
     digest = xxhash.xxh3_64(header)
     for buffer in buffers:
-        digest.update(buffer)
-    return b"".join([_PREFIX.pack(MAGIC, FORMAT_VERSION, len(header), digest.intdigest()), header, *buffers])
+        digest.update(buffer.data)
+    opening = _PREFIX.pack(MAGIC, FORMAT_VERSION, len(header), digest.intdigest()) + header
+    # Unlike `bytes.join`, NumPy copies into huge pages, and lets other threads run meanwhile.
+    return np.concatenate([np.frombuffer(opening, np.uint8), *buffers]).data
 
 
-def unpack(stored: bytes) -> State:
+def unpack(stored: bytes | memoryview) -> State:
     """The arrays are read-only views of `stored`."""
     if len(stored) < _PREFIX.size or stored[: len(MAGIC)] != MAGIC:
         raise StoredFormatError("this is not a streamfit model: it does not start as one")

@@ -20,7 +20,7 @@ def restore(checkpoint: Checkpoint, *, follower: bool) -> Ledger:
     return ledger
 
 
-def take_delta(ledger: Ledger, *, whole: bool) -> bytes:
+def take_delta(ledger: Ledger, *, whole: bool) -> memoryview:
     """What has changed since the last delta. Changes don't span a rollback, so that needs the whole."""
     changes = ledger.changes()
     return pack({_WHOLE: ledger.state()} if whole else changes)

@@ -13,7 +13,9 @@ CHUNK_BYTES = 4 << 20
 IMPORTED = ".imported-"  # starts the name of a snapshot that only carries a file to the worker
 
 
-def stage_blob(redis: Redis, keys: StoreKeys, label: str, data: bytes, *, when_full: bool = True) -> str:
+def stage_blob(
+    redis: Redis, keys: StoreKeys, label: str, data: bytes | memoryview, *, when_full: bool = True
+) -> str:
     """Returns the blob's name. A worker must commit on a full Redis too, since only that frees it."""
     starts = range(0, len(data), CHUNK_BYTES)
     blob = f"{label}.{secrets.token_hex(8)}:{len(starts)}"

@@ -23,7 +23,7 @@ _STREAM_END = b"+"
 class Commit:
     parent: bytes
     head: bytes
-    delta: bytes
+    delta: memoryview
     position: bytes
     consumed: int  # entries since the parent
     learned: int  # samples ever learned, those rolled back included
@@ -71,7 +71,7 @@ class Lease:
         }
         self._write("commit", msgspec.json.encode(fields), commit.delta if is_inline else b"")
 
-    def compact(self, head: bytes, state: bytes) -> None:
+    def compact(self, head: bytes, state: memoryview) -> None:
         self._write("compact", head, self._stage("base", state))
 
     def tidy(self) -> None:
@@ -87,7 +87,7 @@ class Lease:
         """For the status. An empty one clears it."""
         self._run("problem", problem)
 
-    def _stage(self, label: str, data: bytes) -> str:
+    def _stage(self, label: str, data: bytes | memoryview) -> str:
         return stage_blob(self.redis, self.keys, label, data)
 
     def _write(self, script: str, *arguments: Any) -> None:

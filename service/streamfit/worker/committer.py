@@ -136,12 +136,12 @@ class Committer:
         most_deltas = max(self._model_bytes // _BASE_BYTES_PER_DELTA, _FEWEST_DELTAS)
         return self._log_bytes > most_bytes or self._log_deltas > most_deltas
 
-    def _take_base(self) -> bytes:
+    def _take_base(self) -> memoryview:
         base = pack(self._ledger.state())
         self._model_bytes, self._log_bytes, self._log_deltas = len(base), 0, 0
         return base
 
-    def _write(self, commit: Commit, base: bytes | None, packing: float) -> None:
+    def _write(self, commit: Commit, base: memoryview | None, packing: float) -> None:
         started = time.monotonic()
         self._lease.commit(commit)
         self.has_committed = True
