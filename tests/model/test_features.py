@@ -42,6 +42,13 @@ def test_nested_maps_lists_and_tags():
     assert names([3, 4]) == {"0", "1"}
 
 
+def test_a_whole_number_as_a_name_is_spelled_as_python_spells_it():
+    edges = [10**power + step for power in range(19) for step in (-1, 0, 1)]
+    each_half = [digits * 10_001 for digits in range(10_000)]
+    keys = {*edges, *each_half, *(-edge for edge in edges)}
+    assert names(dict.fromkeys(keys, 1.0)) == set(map(str, keys))
+
+
 def test_a_role_covers_what_is_nested_under_it():
     sample = {"user": {"id": 7, "raw": b"\0"}, "items": [4, 5], "username": "x"}
     assert names(sample, ignore=["user"], categorical=["items"]) == {"items=4", "items=5", "username=x"}

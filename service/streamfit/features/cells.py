@@ -26,6 +26,7 @@ from streamfit_client.limits import (
 BLOCK_ROWS = 8192
 BLOCK_CELLS = 65_536
 BLOCK_FEATURES = 262_144
+SLOTS_AHEAD = 64  # The learner reads this far past a row, to fetch weights before it needs them.
 BLOCK_NAME_BYTES = 1 << 20
 SAMPLE_NAME_BYTES = 16 << 20
 
@@ -122,7 +123,7 @@ class _PerThread(threading.local):
     """All of a thread's models share one block, so that a small model stays small."""
 
     def __init__(self) -> None:
-        features = BLOCK_FEATURES + MAX_SAMPLE_FEATURES
+        features = BLOCK_FEATURES + MAX_SAMPLE_FEATURES + SLOTS_AHEAD
         self.block = Block(
             cells=np.empty(BLOCK_CELLS + MAX_SAMPLE_VALUES + 1, CELL),
             cell_ends=np.zeros(BLOCK_ROWS + 1, np.uint32),

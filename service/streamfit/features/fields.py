@@ -246,8 +246,8 @@ def _plan_time(plan: Record, type_: int, value: int) -> None:
 
 @subroutine
 def _plan_words(cell: Record, plan: Record, scratch: int) -> None:
-    start, size = spelling(cell, scratch)
-    _plan_category(plan, cell, start, size)
+    if plan.kind != Kind.TEXT:
+        _plan_category(plan, cell, *spelling(cell, scratch))
     if plan.kind >= Kind.TEXT:
         plan.use = Use.TEXT.value
 

@@ -10,6 +10,8 @@ from streamfit.jit.machine import address_of, copy_bytes, prefetch, records_of
 BUCKET = np.dtype([("key", "i8"), ("slot_after", "u4")])  # slot + 1, so that zeroed memory is empty
 _BUCKET_BYTES, _bucket_at = BUCKET.itemsize, records_of(BUCKET)
 COUNT, LIMIT = 0, 1
+# Loops fetch one item this far ahead at each turn. Of many fetches in one burst, the CPU drops some.
+AHEAD = 16
 
 
 class TableArrays(NamedTuple):
@@ -141,7 +143,7 @@ def add_named(table: TableArrays, key: int, name: bytes) -> None:
 def index_slots(table: TableArrays, first: int) -> None:
     count = table.sizes[COUNT]
     for slot in range(first, count):
-        expect(index_of(table), table.keys[min(slot + 16, count - 1)])
+        expect(index_of(table), table.keys[min(slot + AHEAD, count - 1)])
         _enter(index_of(table), table.keys[slot], slot)
 
 
@@ -163,8 +165,12 @@ def close_gaps(table: TableArrays, rows: np.ndarray, keep: np.ndarray) -> None:
 
 @kernel
 def add_in_order_of_use(table: TableArrays, source: TableArrays, uses: np.ndarray, moved: np.ndarray) -> None:
-    """`uses` come in as slots of `source`, and go out as those of `table`. `moved` starts as zeros."""
-    for at, was in enumerate(uses):
+    """`source` has the slots that `uses` counts on from the table's end. `moved` starts as zeros."""
+    first = table.sizes[COUNT]
+    for at in range(len(uses)):
+        was = np.int64(uses[at]) - first
+        if was < 0:
+            continue
         if not moved[was]:
             slot = moved[was] = insert(table, source.keys[was])
             start, size = name_of(source, was)

@@ -59,9 +59,9 @@ def _has_room(features: Features, most: int, new_fields: int) -> bool:
 def _expect_fields(features: Features, block: Block, row: int, end_row: int) -> None:
     """Start the cache misses of the next sparse rows side by side, rather than one after the other."""
     fields, slots = lookup.index_of(features.fields), lookup.index_of(features.slots)
-    for index in range(block.cell_ends[min(row + 2, end_row)], block.cell_ends[min(row + 3, end_row)]):
-        lookup.expect(fields, block.cells[index].key)
+    last = block.cell_ends[end_row] - 1
     for index in range(block.cell_ends[row + 1], block.cell_ends[min(row + 2, end_row)]):
+        lookup.expect(fields, block.cells[min(index + lookup.AHEAD, last)].key)
         key = block.cells[index].key
         prefetch(address_of(features.records) + FIELD_BYTES * lookup.find(fields, key))
         lookup.expect(slots, numbers.coded_key(key, Mark.PRESENT.value, 0))

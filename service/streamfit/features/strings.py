@@ -5,7 +5,17 @@ import math
 import numpy as np
 
 from streamfit.jit import inline, subroutine
-from streamfit.jit.machine import bits_of, fold_product, load8, load32, load64, store8, strtod
+from streamfit.jit.machine import (
+    bits_of,
+    fold_product,
+    load8,
+    load32,
+    load64,
+    store8,
+    store64,
+    strtod,
+    trailing_zeros,
+)
 
 DIGITS_ROOM = 128  # enough for any number that is written or parsed here
 
@@ -53,8 +63,23 @@ def hash_short(seed: int, word: int, size: int) -> int:
 
 
 @inline
+def _eight_digits(whole: int) -> int:
+    """One in each byte, the leading one lowest. It splits all halves at once, then all quarters."""
+    halves = whole // 10_000 | whole % 10_000 << 32
+    hundreds = halves * 10_486 >> 20 & 0x7F0000007F  # 10,486 / 2^20 is near enough to 1 / 100
+    quarters = hundreds | halves - 100 * hundreds << 16
+    tens = quarters * 103 >> 10 & 0x000F000F000F000F
+    return tens | quarters - 10 * tens << 8
+
+
+@inline
 def write_whole(target: int, whole: int) -> int:
-    """Writes decimal digits, and returns how many bytes they took."""
+    """Writes decimal digits, and returns how many bytes they took. It may overwrite eight."""
+    if 0 < whole < 10**8:
+        digits = _eight_digits(whole)
+        zeros = int(trailing_zeros(digits) >> 3)
+        store64(target, (digits | 0x3030303030303030) >> 8 * zeros)
+        return 8 - zeros
     rest, ten = np.uint64(abs(whole)), np.uint64(10)
     size, shorter = 2 if whole < 0 else 1, rest // ten
     while shorter:

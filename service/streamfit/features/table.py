@@ -108,10 +108,8 @@ class Table:
             names=arrays.names[ends[0] : ends[-1]].copy(),
             name_ends=ends - ends[0],
         )
-        places = np.flatnonzero(used >= first)
-        uses, arrays.sizes[COUNT] = used[places].astype(np.int64) - first, first
-        add_in_order_of_use(arrays, copy, uses, np.zeros(len(copy.keys), np.uint32))
-        used[places] = uses
+        arrays.sizes[COUNT] = first
+        add_in_order_of_use(arrays, copy, used, np.zeros(len(copy.keys), np.uint32))
 
     def replace_rows(self, rows: np.ndarray, limit: int) -> None:
         """Give every slot a new row, which may be wider."""

@@ -3,11 +3,11 @@
 import numpy as np
 
 from streamfit.features.cells import Block
-from streamfit.features.lookup import COUNT, TableArrays, is_large
+from streamfit.features.lookup import COUNT, TableArrays
 from streamfit.features.rows import ACCEPTED
 from streamfit.features.scaling import observe, standardize
 from streamfit.jit import Record, inline, kernel
-from streamfit.jit.machine import address_of, clamp, prefetch
+from streamfit.jit.machine import clamp
 from streamfit.learning.catch_up import catch_up
 from streamfit.learning.losses import best_class
 from streamfit.learning.rule import Learning, Loss
@@ -40,8 +40,7 @@ def learn_rows(
         if block.faults[row] != ACCEPTED:
             continue
         features, column, label = row_in(learning, block, row), offset + row, targets[LABEL, offset + row]
-        next_slots = block.slots[block.row_ends[row + 1] : block.row_ends[min(row + 2, end_row)]]
-        _touch(learning, table, features.slots, next_slots)
+        _catch_up(learning, features.slots)
         known = progress.classes
         progress.classes = max(known, int(label) + 1) if rule.multiclass else 1
         for index in range(progress.classes):
@@ -69,10 +68,7 @@ def _mark_written(table: TableArrays, slots: np.ndarray) -> None:
 
 
 @inline
-def _touch(learning: Learning, table: TableArrays, slots: np.ndarray, next_slots: np.ndarray) -> None:
-    if is_large(table):
-        for slot in next_slots:
-            prefetch(address_of(learning.rows) + 8 * slot * learning.rows.shape[1])
+def _catch_up(learning: Learning, slots: np.ndarray) -> None:
     rule, progress = learning.rule[0], learning.progress[0]
     if rule.stamp >= 0:
         for slot in slots[1:]:  # the first is the bias

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamfit.features.cells import Block
+from streamfit.features.cells import SLOTS_AHEAD, Block
 from streamfit.features.emit import BIAS_SLOT
 from streamfit.features.rows import ACCEPTED
 from streamfit.jit import Record, inline, kernel
@@ -18,7 +18,7 @@ from streamfit.jit.lanes import (
     wide,
     widen,
 )
-from streamfit.jit.machine import Pointer, address_of, clamp, doubles_at
+from streamfit.jit.machine import Pointer, address_of, clamp, doubles_at, prefetch
 from streamfit.learning import auto
 from streamfit.learning.catch_up import LARGEST_WEIGHT, caught_up
 from streamfit.learning.losses import best_class, sigmoid, softmax
@@ -32,6 +32,7 @@ class Row(NamedTuple):
     """One sample's features. Only the default optimizer has the last two, which are float32."""
 
     slots: np.ndarray
+    later_slots: np.ndarray
     values: np.ndarray
     singles: np.ndarray
     squares: np.ndarray
@@ -69,19 +70,27 @@ def work_of(learning: Learning, index: int) -> int:
 
 
 @inline
-def row_of(learning: Learning, slots: np.ndarray, values: np.ndarray, scratch: np.ndarray) -> Row:
+def row_of(
+    learning: Learning, slots: np.ndarray, later_slots: np.ndarray, values: np.ndarray, scratch: np.ndarray
+) -> Row:
     count = len(slots) if learning.rule[0].optimizer == Optimizer.AUTO else 0
     singles, squares = scratch[:count], scratch[count : 2 * count]
     for at in range(count):
         singles[at] = value = np.float32(values[at])
         squares[at] = value * value
-    return Row(slots, values, singles, squares)
+    return Row(slots, later_slots, values, singles, squares)
 
 
 @inline
 def row_in(learning: Learning, block: Block, row: int) -> Row:
     start, end = block.row_ends[row], block.row_ends[row + 1]
-    return row_of(learning, block.slots[start:end], block.values[start:end], block.singles)
+    return row_of(
+        learning,
+        block.slots[start:end],
+        block.slots[start + SLOTS_AHEAD :],
+        block.values[start:end],
+        block.singles,
+    )
 
 
 @inline
@@ -96,9 +105,11 @@ def score_row(learning: Learning, row: Row, index: int) -> None:
         )
     elif rule.stamp < 0:
         for at in range(len(row.slots)):
+            prefetch(first + row.later_slots[at] * stride)
             served = trained = trained + doubles_at(first + row.slots[at] * stride)[0] * row.values[at]
     else:
         for at in range(len(row.slots)):
+            prefetch(first + row.later_slots[at] * stride)
             served_weight, weight = current_weights(learning, row.slots[at], index)
             served, trained = served + served_weight * row.values[at], trained + weight * row.values[at]
     learning.scores[SERVED, index] = clamp(served * rule.unit, LARGEST_WEIGHT)
@@ -110,6 +121,7 @@ def _score_lanes(first: int, stride: int, row: Row, work: int) -> Wide:
     sums, doubts = spread(0.0), auto.doubt(first) * (auto.BIAS_PRIOR - 1)
     # Each sum waits for the one before, and a plain addition is done sooner than a fused one.
     for at in range(len(row.slots)):
+        prefetch(first + row.later_slots[at] * stride)
         address = first + row.slots[at] * stride
         sums = sums + load_lanes(address) * row.singles[at]
         doubts = doubts + auto.doubt(address) * row.squares[at]
@@ -169,7 +181,7 @@ def served_weights(learning: Learning, slots: np.ndarray, weights: np.ndarray, s
     """weights[i, class] is what a value of 1 in slots[i] adds to the score."""
     for at in range(len(slots)):
         weights[at, 0] = 1
-        row = row_of(learning, slots[at : at + 1], weights[at, :1], scratch)
+        row = row_of(learning, slots[at : at + 1], slots[at:], weights[at, :1], scratch)
         for index in range(learning.progress[0].classes - 1, -1, -1):
             score_row(learning, row, index)
             weights[at, index] = learning.scores[SERVED, index]
