@@ -117,6 +117,13 @@ def test_bad_rows_are_reported_and_the_rest_learned(service, client, model_name,
     assert client.status(model_name).learned == ROWS + 1
 
 
+@pytest.mark.parametrize(("name", "cause"), [("data.csv", "is an input"), ("no/bad.csv", "folder")])
+def test_an_unusable_file_for_bad_rows_creates_no_model(service, client, model_name, data, name, cause):
+    result = service.invoke("push", model_name, data, "--bad-rows", data.parent / name)
+    assert (result.returncode, cause in result.stderr) == (1, True)
+    assert model_name not in [each.name for each in client.models().models]
+
+
 def test_a_mistyped_name_or_another_spec_is_noticed(service, client, model_name, data):
     assert service.invoke("push", model_name, str(data), "--no-create").returncode == 1
     client.create(model_name, classes=["ham", "spam"])
@@ -129,7 +136,8 @@ def test_sorted_rows_get_a_warning_that_shuffling_ends(service, model_name, data
     header, *rows = data.read_text().splitlines(keepends=True)
     data.write_text("".join([header, *sorted(rows, key=lambda row: row.endswith("spam\n"))]))
     assert "sorted by label" in service.invoke("push", model_name, str(data)).stderr
-    assert "sorted by label" not in service.invoke("push", model_name, str(data), "--shuffle").stderr
+    shuffled = service.invoke("push", model_name, str(data), "--shuffle")
+    assert (shuffled.returncode, "sorted by label" in shuffled.stderr) == (0, False)
 
 
 def test_an_open_pipe_is_learned_as_it_comes(service, client, model_name):

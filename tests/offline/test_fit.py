@@ -145,6 +145,46 @@ def test_the_input_is_never_overwritten(path, option):
     assert path.read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    ("arguments", "code", "cause"),
+    [
+        ("fit data.csv --task regression --set task=binary", 2, "task is given twice"),
+        ("fit data.csv --loss hinge --set loss=logistic", 2, "loss is given twice"),
+        ("fit data.csv --optimizer sgd --set optimizer=ftrl", 2, "optimizer is given twice"),
+        ("fit data.csv --replace", 2, "--replace goes with --publish"),
+        ("fit data.csv --save out.png --plot ./out.png", 2, "two outputs"),
+        ("margins data.csv --plot no/out.png", 1, "folder does not exist"),
+        ("two-gaussians --plot no/out.png", 1, "folder does not exist"),
+    ],
+)
+def test_options_that_cannot_take_effect_fail_before_the_work(path, monkeypatch, arguments, code, cause):
+    monkeypatch.chdir(path.parent)
+    result = invoke_cli(*arguments.split())
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (code, "", 1)
+    assert cause in result.stderr
+
+
+def test_options_win_over_the_spec(path):
+    options = ["--spec", json.dumps(RAW | {"learning_rate": 1}), "--learning-rate", "1e-7"]
+    spec = json.loads(invoke_cli("fit", path, *options, "--optimizer", "ftrl", "--json").stdout)["spec"]
+    assert (spec["optimizer"], spec["learning_rate"], spec["preprocess"]) == ("ftrl", 1e-7, "none")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        ("fit dirty.csv", "; --bad-rows FILE lists them"),
+        ("fit dirty.csv --bad-rows bad.csv", "; bad.csv lists them"),
+        ("fit data.csv --test dirty.csv --bad-rows bad.csv", ""),
+        ("margins dirty.csv", ""),
+    ],
+)
+def test_bad_rows_is_suggested_only_where_it_would_list_them(path, monkeypatch, arguments, hint):
+    monkeypatch.chdir(path.parent)
+    Path("dirty.csv").write_text(path.read_text() + "1,2\n" * 60)
+    assert f"More rows are bad{hint}.\n" in invoke_cli(*arguments.split()).stderr
+
+
 def test_the_two_gaussian_experiment_matches_the_textbook(tmp_path):
     table = invoke_cli("two-gaussians", "--plot", str(tmp_path / "p.png")).stdout
     rows = [line.split() for line in table.splitlines()[1:]]

@@ -33,7 +33,9 @@ BAR_WIDTH = 50
 @command(Section.SERVICE, "streamfit demo", "streamfit demo --once --rate 10000")
 def demo(
     port: Port = settings.DEFAULT_PORT,
-    rate: Annotated[int, typer.Option(min=1, metavar="N", help="The most samples to send a second.")] = 1_000,
+    rate: Annotated[
+        int, typer.Option(min=1, metavar="N", help=f"Samples a second, sent in steps of up to {BATCH}.")
+    ] = 1_000,
     once: Annotated[bool, typer.Option("--once", help="Stop after the tour, rather than at Ctrl-C.")] = False,
     token: Token = None,
 ) -> None:

@@ -3,13 +3,14 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from streamfit.cli.common import ExitCode, fail
 from streamfit.cli.typed_values import comma_parted, read_keys, read_spec
 from streamfit.files.options import DateOrder, DecimalMark, Format, ReadOptions
 
@@ -96,10 +97,27 @@ class Spec:
         Option(metavar="KEY=VALUE", help="One key of the spec, such as l2=1e-4. May be repeated."),
     ] = None
 
-    def chosen(self) -> dict[str, Any]:
+    def chosen(self, **options: object) -> dict[str, Any]:
+        """`options` are the keys that the command has options of their own for."""
         given = "{}" if self.spec is None else self.spec
         spec = read_spec(given if given.lstrip().startswith("{") else Path(given).read_bytes())
-        return spec | ({"task": self.task} if self.task else {}) | read_keys(self.set or [])
+        named = [
+            f"{key}={value}" for key, value in {"task": self.task, **options}.items() if value is not None
+        ]
+        return spec | read_keys([*(self.set or ()), *named])
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | None] = ()) -> None:
+    """Fail before the work rather than after it."""
+    read, written = {Path(name).resolve() for name in inputs if name}, set()
+    for path in filter(None, outputs):
+        if not path.parent.is_dir() or path.is_dir():
+            fail(f"can't write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}")
+        if path.resolve() in read:
+            fail(f"{path} is an input, and would be overwritten")
+        if path.resolve() in written:
+            fail(f"{path} is named for two outputs", ExitCode.USAGE)
+        written.add(path.resolve())
 
 
 def grouped(function: Callable[..., None]) -> Callable[..., None]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamfit.cli.common import say
-from streamfit.files.options import FileError, listed
+from streamfit.files.options import listed
 from streamfit.files.spreadsheet import as_cell
 
 if TYPE_CHECKING:
@@ -46,20 +46,17 @@ def describe(dataset: "Dataset") -> None:
 class BadRows:
     """Shows the first on standard error, and lists them all in a file if there is one."""
 
-    def __init__(self, path: Path | None = None, where: str = "line", *, beside: str = "-") -> None:
-        if path and path.resolve() == Path(beside).resolve():
-            raise FileError(f"{path} is the input, and would be overwritten")
+    def __init__(self, path: Path | None = None, where: str = "line", *, has_option: bool = False) -> None:
         self.count = 0
         self._path, self._where = path, where
+        hint = f"; {path or '--bad-rows FILE'} lists them" if has_option else ""
+        self._more = f"More rows are bad{hint}."
         self._write("w", [("line", "reason")])
 
     def add(self, rows: Iterable["BadRow"]) -> None:
         rows = list(rows)
         for count, (line, reason) in enumerate(rows[: max(0, _SHOWN_BAD_ROWS + 1 - self.count)], self.count):
-            more = "More rows are bad; " + (
-                f"{self._path} lists them." if self._path else "--bad-rows FILE lists them."
-            )
-            say(f"{self._where} {line}: {reason}" if count < _SHOWN_BAD_ROWS else more)
+            say(f"{self._where} {line}: {reason}" if count < _SHOWN_BAD_ROWS else self._more)
         self.count += len(rows)
         self._write("a", [(line, as_cell(reason)) for line, reason in rows])
 

@@ -19,7 +19,7 @@ from streamfit.cli.common import (
     show_json,
     show_table,
 )
-from streamfit.cli.file_options import BadRowsFile, Columns, File, Order, Reader, Spec, grouped
+from streamfit.cli.file_options import BadRowsFile, Columns, File, Order, Reader, Spec, check_outputs, grouped
 from streamfit.cli.file_reports import (
     FIGURES,
     BadRows,
@@ -105,15 +105,16 @@ def fit(
     from streamfit.files.dataset import Dataset
 
     optimizers = comma_parted(passes.optimizer)
-    chosen = columns.added_to(spec.chosen()) | {
-        key: value for key, value in vars(method).items() if value is not None
-    }
+    chosen = columns.added_to(spec.chosen(**vars(method), optimizer=next(iter(optimizers), None)))
     _check_results(results, optimizers, [file, passes.test], url, token)
     from streamfit.offline.fitting import for_optimizer
 
     dataset = Dataset(file, reader.options, for_optimizer(chosen, optimizers, 0), positive=columns.positive)
     describe(dataset)
-    bad_rows, bad_test_rows = BadRows(results.bad_rows), BadRows(where="the test file's line")
+    bad_rows, bad_test_rows = (
+        BadRows(results.bad_rows, has_option=True),
+        BadRows(where="the test file's line"),
+    )
     with warn_if_sorted(dataset, is_mended=order.shuffle_seed is not None or passes.full_batch):
         fits = _fit(dataset, chosen, reader, passes, order, results, bad_rows, bad_test_rows)
     if as_json:
@@ -131,11 +132,9 @@ def _check_results(
     """Fail before the work rather than after it."""
     if len(optimizers) > 1 and (results.save or results.publish):
         fail("--save and --publish take one optimizer", ExitCode.USAGE)
-    for path in filter(None, (results.plot, results.save, results.bad_rows)):
-        if not path.parent.is_dir() or path.is_dir():
-            fail(f"can't write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}")
-        if path.resolve() in [Path(name).resolve() for name in inputs if name]:
-            fail(f"{path} is an input, and would be overwritten")
+    if results.replace and not results.publish:
+        fail("--replace goes with --publish", ExitCode.USAGE)
+    check_outputs([results.plot, results.save, results.bad_rows], inputs)
     if results.plot:
         from streamfit.offline.plots import check_path
 

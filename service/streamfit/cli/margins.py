@@ -7,7 +7,7 @@ from typer import Option
 
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import AsJson, exit_if_rejected, say, show, show_json, show_table
-from streamfit.cli.file_options import Columns, File, Reader, grouped
+from streamfit.cli.file_options import Columns, File, Reader, check_outputs, grouped
 from streamfit.cli.file_reports import BadRows, describe, note_compiling, progress
 
 _SHOWN_WEIGHTS = 6
@@ -38,12 +38,13 @@ def margins(
 ) -> None:
     """Tell how separable two classes are, and hold the perceptron to its bounds.
 
-    Numbers count as they are, and each category as a feature that is 0 or 1.
+    Numbers count as they are, and each category as a feature that is 0 or 1. Sample weights play no part.
     """
     from streamfit.files.dataset import Dataset
     from streamfit.offline.margins import analyse
     from streamfit.offline.perceptron import RAW_PERCEPTRON
 
+    check_outputs([plot], [file])
     if plot:
         from streamfit.offline import plots
 

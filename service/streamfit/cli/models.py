@@ -26,7 +26,10 @@ def create(
     keys: Annotated[
         list[str] | None, typer.Argument(metavar="KEY=VALUE", help="Keys of the spec, over --spec.")
     ] = None,
-    task: Annotated[str | None, typer.Option(help="binary (the default), multiclass or regression.")] = None,
+    task: Annotated[
+        str | None,
+        typer.Option("--task", metavar="TASK", help="binary (the default), multiclass or regression."),
+    ] = None,
     spec: Annotated[
         typer.FileBinaryRead | None,
         typer.Option(metavar="FILE", help="The spec as JSON; - for standard input."),

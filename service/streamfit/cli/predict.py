@@ -66,7 +66,9 @@ def predict(
     name: Name,
     inputs: Inputs,
     reader: Reader,
-    id: Annotated[str | None, Option("--id", help="Keep this one prediction for a late label.")] = None,
+    id: Annotated[
+        str | None, Option("--id", metavar="ID", help="Keep this one prediction for a late label.")
+    ] = None,
     explain: Annotated[bool, Option("--explain", help="Show what each feature adds to the score.")] = False,
     saved: Annotated[bool, Option("--saved", help="NAME is a model file, and no service is asked.")] = False,
     url: Url = DEFAULT_URL,
@@ -76,7 +78,7 @@ def predict(
     """Predict one sample, or each row of a file.
 
     A file gives CSV, or JSON Lines with --json: one row for each of its rows, in order. A bad row has an
-    error in place of a prediction.
+    error in place of a prediction. The file's label and weight columns, if it has any, are left out.
     """
     features = _one_sample(inputs)
     if (features is None and (id is not None or explain)) or (saved and id is not None):

@@ -21,7 +21,7 @@ from streamfit.cli.common import (
     show,
     show_json,
 )
-from streamfit.cli.file_options import BadRowsFile, Columns, File, Order, Reader, Spec, grouped
+from streamfit.cli.file_options import BadRowsFile, Columns, File, Order, Reader, Spec, check_outputs, grouped
 from streamfit.cli.file_reports import BadRows, describe, figures, progress, warn_if_sorted
 from streamfit_client.errors import StreamfitError, UnknownModelError, WaitTimeoutError
 from streamfit_client.settings import DEFAULT_URL
@@ -74,6 +74,7 @@ def push(
         from streamfit_client import Client
 
     chosen = columns.added_to(spec.chosen())
+    check_outputs([sending.bad_rows], [file])
     with Client(url, token=token) as client:
         if status := _existing(client, name, sending.create):
             _require_same(status, chosen, columns.positive)
@@ -135,7 +136,7 @@ def _push(client: "Client", before: "ModelStatus", dataset: "Dataset", sending: 
     assert dataset.source
     identity = f"{before.name} {creation} ".encode() + dataset.source.opening(dataset.first_line)
     version = dataset.source.version and f"{dataset.source.version} {seed} {rollbacks}"
-    bad_rows = BadRows(sending.bad_rows, beside=dataset.name)
+    bad_rows = BadRows(sending.bad_rows, has_option=True)
     with Journal(identity, version) as journal:
         _settle_resuming(journal, version, sending.resume)
         upload = Upload(client, before.name, journal, bad_rows.add)

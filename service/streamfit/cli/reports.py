@@ -32,7 +32,10 @@ def weights(
     token: Token = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a model's weights by name, the strongest first."""
+    """Show a model's weights by name, the strongest first.
+
+    The bias comes before them, and does not count toward --limit.
+    """
     if as_csv and as_json:
         fail("choose one of --csv and --json", ExitCode.USAGE)
     with open_client(url, token) as client:

@@ -7,6 +7,7 @@ from typer import Option
 
 from streamfit.cli.app import Section, command
 from streamfit.cli.common import say, show_table
+from streamfit.cli.file_options import check_outputs
 from streamfit.cli.file_reports import note_compiling
 
 
@@ -19,6 +20,7 @@ def two_gaussians(
     from streamfit.offline.plots import check_path, plot_fits
     from streamfit.offline.two_gaussians import EPOCHS, run_experiment
 
+    check_outputs([plot])
     check_path(plot)
     note_compiling()
     fits = run_experiment(seed)

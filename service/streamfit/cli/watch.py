@@ -28,9 +28,9 @@ PATIENCE_SECONDS = 5.0
 Frame = list["RenderableType"]
 
 
-@command(Section.MODELS, "streamfit watch", "streamfit watch clicks --interval 5")
+@command(Section.DATA, "streamfit watch", "streamfit watch clicks --interval 5")
 def watch(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="One model, with its curve.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="One model, with its curve.")] = None,
     interval: Annotated[
         float, typer.Option(min=0.05, max=86_400, metavar="SECONDS", help="Between looks.")
     ] = 1.0,
