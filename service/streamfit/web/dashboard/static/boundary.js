@@ -60,14 +60,21 @@ function steps({ center, scale }) {
   return Array.from({ length: CELLS }, (_, i) => (center ?? 0) + reach * ((2 * i) / (CELLS - 1) - 1));
 }
 
+/** The lead of the likeliest class over the next. */
+function sureness({ probability, probabilities }) {
+  if (probability == null) return 1;
+  const shares = probabilities ? Object.values(probabilities) : [probability, 1 - probability];
+  const [first, second = 0] = shares.sort((a, b) => b - a);
+  return first - second;
+}
+
 /** One pixel a cell, stretched over the plot. The colour fades where the model is unsure. */
 function paint({ ctx, bbox }, cells, classes) {
   const pixels = new OffscreenCanvas(CELLS, CELLS).getContext("2d");
   const colours = classes.map((_, i) => colour(tone(i)));
-  cells.forEach(({ prediction, probability }, i) => {
-    const sureness = probability == null ? 1 : Math.abs(2 * probability - 1);
-    pixels.globalAlpha = 0.06 + 0.44 * sureness;
-    pixels.fillStyle = colours[classes.indexOf(prediction)];
+  cells.forEach((cell, i) => {
+    pixels.globalAlpha = 0.06 + 0.44 * sureness(cell);
+    pixels.fillStyle = colours[classes.indexOf(cell.prediction)];
     pixels.fillRect(i % CELLS, CELLS - 1 - Math.floor(i / CELLS), 1, 1);
   });
   ctx.drawImage(pixels.canvas, 0.5, 0.5, CELLS - 1, CELLS - 1, bbox.left, bbox.top, bbox.width, bbox.height);
