@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow as pa
 
 from benchmarks.results import Result
-from benchmarks.workloads import Workload, scaled
+from benchmarks.workloads import scaled
 from streamfit.model import Model
+from streamfit_client.batches import to_samples
 from streamfit_client.spec import ModelSpec
 
 EARLY, LATE = 10_000, 100_000_000
@@ -17,19 +17,21 @@ STEP, PATIENCE, TRIALS = 10, 50_000, 5
 RECOVERED = 0.05  # above the error of the true concept
 
 
-def draw(random: np.random.Generator, rows: int, concept: np.ndarray, noise: float) -> Workload:
+def draw(
+    random: np.random.Generator, rows: int, concept: np.ndarray, noise: float
+) -> tuple[np.ndarray, np.ndarray]:
     matrix = random.standard_normal((rows, len(concept)))
-    return Workload(matrix, matrix @ concept + noise * random.logistic(size=rows) > 0)
+    return matrix, matrix @ concept + noise * random.logistic(size=rows) > 0
 
 
 def samples_to_relearn(stored: bytes, concept: np.ndarray, noise: float, seed: int) -> int:
     model, random = Model.from_bytes(stored), np.random.default_rng(seed)
-    test = draw(random, 2_000, concept, noise)
-    table: pa.Table = test.table()
-    goal = np.mean((test.features @ concept > 0) != test.labels) + RECOVERED
+    matrix, labels = draw(random, 2_000, concept, noise)
+    table = to_samples(matrix)
+    goal = np.mean((matrix @ concept > 0) != labels) + RECOVERED
     for count in range(STEP, PATIENCE, STEP):
-        model.learn(draw(random, STEP, concept, noise).table())
-        if np.mean((model.predict(table).score >= 0) != test.labels) <= goal:
+        model.learn(to_samples(*draw(random, STEP, concept, noise)))
+        if np.mean((model.predict(table).score >= 0) != labels) <= goal:
             return count
     return PATIENCE
 
@@ -39,7 +41,7 @@ def run(scale: float) -> Iterator[Result]:
         model, random, stored = Model(ModelSpec()), np.random.default_rng(0), []
         for length in EARLY, scaled(LATE, scale):
             while model.learned < length:
-                model.learn(draw(random, min(length - model.learned, 200_000), CONCEPT, noise).table())
+                model.learn(to_samples(*draw(random, min(length - model.learned, 200_000), CONCEPT, noise)))
             stored.append(model.to_bytes())
         for change, concept in CHANGES.items():
             early, late = (

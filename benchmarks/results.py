@@ -36,5 +36,5 @@ class Result:
         if not self.missed:
             return "met" if self.target else ""
         behind = self.ratio is not None and (self.ratio < 1 if self.at_least is not None else self.ratio > 1)
-        peer = self.against.startswith(("VW", "Vowpal", "River", "scikit-learn"))
+        peer = self.against.startswith(("VW", "River", "scikit-learn"))
         return "MISSED, the peer wins" if behind and peer else "MISSED"

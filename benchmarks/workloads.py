@@ -1,6 +1,6 @@
 """Seeded data sets of every shape, in the form that each contestant takes.
 
-Numbers have at most four decimals, which keeps text files short and so favours those who parse them.
+Numbers have at most four decimals, which keeps text files short and lets streamfit send narrow types.
 """
 
 import functools
@@ -37,19 +37,6 @@ class Workload:
 
     def dicts(self) -> list[dict[str, Any]]:
         return self.features if isinstance(self.features, list) else self.frame().to_dicts()
-
-    def table(self) -> pa.Table:
-        """The layout of a stream entry, which `Model.learn` takes as it is."""
-        source = self.features
-        if isinstance(source, np.ndarray):
-            column = pa.FixedSizeListArray.from_arrays(source.ravel(), source.shape[1])
-        elif scipy.sparse.issparse(source):
-            column = pa.MapArray.from_arrays(source.indptr, source.indices, source.data)
-        elif isinstance(source, list):
-            column = pa.array(source)
-        else:
-            column = pa.Table.from_pandas(source).to_struct_array().combine_chunks()
-        return pa.table({"features": column, "label": self.labels})
 
     def vw_lines(self, labelled: bool = True) -> pl.Series:
         shifted = {"binary": 2 * self.labels - 1, "multiclass": self.labels + 1, "regression": self.labels}

@@ -7,11 +7,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 from benchmarks.__main__ import CASES
 from benchmarks.results import Result
 from benchmarks.workloads import SHAPES, workload
+from streamfit_client.batches import to_samples
 
 ROOT = Path(__file__).parents[2]
 NEEDS_PEERS = "the peers are not installed: `make bench` installs them"
@@ -41,11 +44,13 @@ def test_each_case_has_its_module():
 @pytest.mark.parametrize("shape", SHAPES)
 def test_vowpal_wabbit_gets_the_same_rows(shape):
     data = workload(shape, 0.0001)
-    for row, line in zip(data.table()["features"].to_pylist(), data.vw_lines(), strict=True):
+    sent = to_samples(data.features)
+    rows = [sample["features"] for sample in (sent.to_pylist() if isinstance(sent, pa.Table) else sent)]
+    for row, line in zip(rows, data.vw_lines(), strict=True):
         tokens = line.partition(" | ")[2].split()
         values = list(row.values()) if isinstance(row, dict) else [np.ravel(cell)[-1] for cell in row]
         words = [word for value in values if isinstance(value, str) for word in value.split()]
-        numbers = [value for value in values if value is not None and not isinstance(value, str)]
+        numbers = [value for value in values if not (pd.isna(value) or isinstance(value, str))]
         assert sorted(float(token.partition(":")[2]) for token in tokens if ":" in token) == sorted(numbers)
         assert sorted(token.rpartition("=")[2] for token in tokens if ":" not in token) == sorted(words)
 
