@@ -112,7 +112,7 @@ def test_the_same_key_is_learned_once_and_the_same_sample_twice(client, model):
         client.learn_many(model, X, Y, idempotency_key="file é")
         client.learn(model, {"a": 1}, 1)
     assert client.status(model, wait=True).learned == 202
-    assert client.history(model).overview.samples[-1] <= 202
+    assert client.history(model).overview.samples[-1] == 202
 
 
 def test_rejected_samples_come_back_as_they_were_sent(client, model):

@@ -25,7 +25,7 @@ VALUES = [
     st.sampled_from(VALUES).flatmap(lambda values: st.lists(values | st.none(), min_size=1, max_size=4)),
     st.integers(0, 20),
 )
-@settings(max_examples=300, deadline=None)
+@settings(max_examples=300)
 def test_a_column_comes_back_with_the_same_values(values, start):
     table = pa.table({"features": pa.table({"x": values * 300}).to_struct_array()}).slice(start)
     assert decode("arrow", bytes(serialize(narrowed(table)))).to_pylist() == table.to_pylist()

@@ -152,7 +152,7 @@ def test_an_async_producer_that_waits_leaves_the_loop_free(clicks, redis):
                 redis.xtrim(STREAM, 0, approximate=False)
                 await asyncio.sleep(0.01)
 
-    asyncio.run(main())
+    asyncio.run(asyncio.wait_for(main(), 60))
     assert redis.xinfo_stream(STREAM)["entries-added"] == 3
 
 

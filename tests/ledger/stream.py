@@ -3,11 +3,12 @@
 import json
 
 import msgspec
+import pyarrow as pa
 
-from streamfit import codec
 from streamfit.ledger import TICK, Ledger
 from streamfit.model import Model
 from streamfit_client.spec import ModelSpec
+from streamfit_client.tables import serialize
 
 START = 1_800_000_000_000  # 08:00 UTC sharp
 SERVED = {"prediction": 0, "score": -1.0, "probability": 0.25}
@@ -53,8 +54,8 @@ class Stream:
         return {name: count for name, count in report.items() if count and name != "oldest_at"}
 
 
-def stored(state):
-    return codec.unpack(codec.pack(state))
+def as_arrow(samples):
+    return bytes(serialize(pa.Table.from_pylist(samples)))
 
 
 def model_of(samples, **spec):

@@ -2,23 +2,15 @@ import base64
 import gc
 
 import msgspec
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamfit import codec
 from streamfit.ledger import dedup, rejected
-from tests.ledger.stream import Stream
+from tests.ledger.stream import Stream, as_arrow
 
 GOOD = {"features": {"a": 1.5, "city": "Lyon"}, "label": 1}
-
-
-def as_arrow(samples):
-    table, sink = pa.Table.from_pylist(samples), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue().to_pybytes()
 
 
 def test_the_three_forms_give_one_model():

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from streamfit.ledger import Ledger
-from tests.ledger.stream import Files, Stream, stored
-from tests.ledger.test_entries import as_arrow
+from tests.ledger.stream import Files, Stream, as_arrow
+from tests.model.support import stored
 
 
 def eventful(seed, spec):

@@ -1,5 +1,7 @@
 import numpy as np
+import pyarrow as pa
 
+from streamfit import codec
 from streamfit.features.samples import to_rows
 from streamfit.model import Model
 from streamfit_client.spec import ModelSpec
@@ -42,6 +44,17 @@ def rows(features, labels, weights=None):
     weights = [None] * len(labels) if weights is None else weights
     samples = zip(features, labels, weights, strict=True)
     return to_rows({"features": x, "label": label, "weight": weight} for x, label, weight in samples)
+
+
+def arrow(table, **options):
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table, max_chunksize=70)
+    return sink.getvalue().to_pybytes()
+
+
+def stored(state):
+    return codec.unpack(codec.pack(state))
 
 
 def trained(features, labels, weights=None, **spec):

@@ -15,8 +15,7 @@ from streamfit.model import Model
 from streamfit_client import limits
 from streamfit_client.errors import InvalidSampleError, InvalidSpecError, StoredFormatError
 from streamfit_client.spec import ModelSpec
-from tests.model.support import events, new_model, rows, trained
-from tests.model.test_features import arrow
+from tests.model.support import arrow, events, new_model, rows, trained
 
 
 def nested(depth):

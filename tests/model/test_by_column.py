@@ -80,7 +80,7 @@ def table_of(names, seed, count=700):
     st.integers(0, 99),
     st.integers(1, 699),
 )
-@settings(max_examples=150, deadline=None)
+@settings(max_examples=150)
 def test_a_table_and_its_rows_give_the_same_model_and_predictions(names, spec, seed, cut):
     table, by_column, by_row = table_of(names, seed), new_model(**spec), new_model(**spec)
     for part in table[:cut], table[cut:]:
@@ -130,7 +130,7 @@ def test_two_columns_of_one_feature_are_learned_in_row_order():
 
 
 @given(st.text(st.sampled_from("abzAZ@[`{09 .é\n\0"), min_size=1, max_size=30))
-@settings(max_examples=200, deadline=None)
+@settings(max_examples=200)
 def test_words_read_eight_bytes_at_a_time_equal_those_read_letter_by_letter(text):
     # Full-width letters fold to the same ones, but are not ASCII.
     wide = "".join(chr(ord(each) + 0xFEE0) if each.isalpha() and each.isascii() else each for each in text)

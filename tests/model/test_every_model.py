@@ -14,6 +14,7 @@ from tests.model.support import (
     name_of,
     new_model,
     rows,
+    stored,
     trained,
     weights_by_name,
 )
@@ -29,12 +30,8 @@ SPECS = [
 every_spec = pytest.mark.parametrize("spec", SPECS, ids=name_of)
 
 
-def stored(state):
-    return codec.unpack(codec.pack(state))
-
-
-def pieces(samples, seed=0):
-    cuts = [0, *sorted(np.random.default_rng(seed).integers(len(samples), size=12)), len(samples)]
+def pieces(samples):
+    cuts = [0, *sorted(np.random.default_rng(0).integers(len(samples), size=12)), len(samples)]
     return [samples[start:end] for start, end in itertools.pairwise(cuts)]
 
 

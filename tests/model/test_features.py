@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamfit.features.samples import decode
-from tests.model.support import events, new_model, report, rows, trained, weights_by_name
+from tests.model.support import arrow, events, new_model, report, rows, trained, weights_by_name
 
 
 def names(*features, **spec):
@@ -21,13 +21,6 @@ def names(*features, **spec):
 
 def kinds(model):
     return {field["name"]: field["kind"] for field in model.describe()["features"]["fields"]}
-
-
-def arrow(table, **options):
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
-        writer.write_table(table, max_chunksize=70)
-    return sink.getvalue().to_pybytes()
 
 
 def learned_from(samples, **spec):

@@ -77,9 +77,9 @@ def test_catches_up_over_thousands_of_steps(options):
 @pytest.mark.parametrize("batch_size", [1, 5])
 def test_sag_and_saga_equal_the_dense_formula(loss, options, batch_size):
     matrix, dicts, labels = problem(loss["task"], count=60, density=0.3)
-    weights_order = epochs(4, 60)
-    model = replayed(textbook(loss, **options, batch_size=batch_size), dicts, labels, weights_order)
-    expected = reference.train(model.spec, matrix, labels, order=weights_order)
+    order = epochs(4, 60)
+    model = replayed(textbook(loss, **options, batch_size=batch_size), dicts, labels, order)
+    expected = reference.train(model.spec, matrix, labels, order=order)
     assert weight_matrix(model, 8) == pytest.approx(expected, abs=1e-8)
 
 
