@@ -1,21 +1,23 @@
 """What monitoring costs, as a share of the time that a sample takes from end to end."""
 
+import contextlib
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from benchmarks.frames import end_to_end_rate
-from benchmarks.harness import LiveModel, fastest, learning_rate, running_service, seconds
+from benchmarks.harness import LiveModel, fastest, live_model, running_service, seconds
 from benchmarks.results import Result
 from benchmarks.workloads import Workload, workload
 from streamfit.metrics import Monitor, Outcomes
 from streamfit_client import Client
 from streamfit_client.spec import ModelSpec
+from tests.support import Service
 
 SAMPLES_PER_CALL = 4_000
 CALLS = 250
+PASSES = 5  # over the rows, so that a run lasts for several polls
 
 
 def recording_seconds(spec: ModelSpec) -> float:
@@ -32,8 +34,9 @@ def recording_seconds(spec: ModelSpec) -> float:
     return fastest(lambda: seconds(lambda: [monitor.record(each, 2) for each in calls])) / score.size
 
 
-def watched_seconds(model: LiveModel, data: Workload) -> float:
-    """While an open dashboard and Prometheus each ask once a second."""
+@contextlib.contextmanager
+def watching(model: LiveModel) -> Iterator[None]:
+    """An open dashboard and Prometheus each ask once a second."""
     done = threading.Event()
 
     def poll() -> None:
@@ -48,19 +51,30 @@ def watched_seconds(model: LiveModel, data: Workload) -> float:
     with ThreadPoolExecutor(1) as thread:
         polling = thread.submit(poll)
         try:
-            return seconds(lambda: model.learn(data))
+            yield
         finally:
             done.set()
             polling.result()
+
+
+def lasting_rate(service: Service, data: Workload, *, watched: bool) -> float:
+    def attempt() -> float:
+        with live_model(service, **data.spec) as model:
+            with watching(model) if watched else contextlib.nullcontext():
+                taken = seconds(lambda: [model.learn(data) for _ in range(PASSES)])
+            model.require_learned(PASSES * len(data))
+            return taken
+
+    return PASSES * len(data) / fastest(attempt)
 
 
 def run(scale: float) -> Iterator[Result]:
     with running_service() as service:
         for shape in ("dense", "click"):
             data = workload(shape, scale)
-            rate = end_to_end_rate(service, data)
+            rate = lasting_rate(service, data, watched=False)
             cost = recording_seconds(ModelSpec(**data.spec))
             case, against = f"recording a sample's metrics, {shape}", "a sample from end to end"
             yield Result(case, cost * 1e9, 1e9 / rate, "ns", against, at_most=0.1)
-            watched = learning_rate(service, data, lambda model, data=data: watched_seconds(model, data))
+            watched = lasting_rate(service, data, watched=True)
             yield Result(f"learning while watched, {shape}", watched, rate, against="unwatched", at_least=0.9)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import vowpalwabbit
-from river import linear_model, preprocessing
+from river import compose, linear_model, preprocessing
 from sklearn.linear_model import SGDClassifier
 
 from benchmarks.harness import call_rate, fastest, scratch, seconds
@@ -81,12 +81,19 @@ def one_hot(features: dict[str, Any]) -> dict[str, Any]:
 
 
 def river_rates(data: Workload) -> tuple[float, float]:
-    """Of `learn_one`, then of `predict_proba_one`, on rows whose categories are already encoded."""
-    model, rows = river_model(), list(map(one_hot, data.dicts()))
+    """Of `learn_one`, then of `predict_proba_one`, on rows whose categories are already encoded.
+
+    For each, the faster counts of scaling all features and scaling only the numbers.
+    """
+    dicts = data.dicts()
+    rows, models = list(map(one_hot, dicts)), [river_model()]
+    numbers = [key for key, value in dicts[0].items() if type(value) is not str]
+    if len(numbers) < len(dicts[0]):
+        scaled = compose.Select(*numbers) | preprocessing.StandardScaler()
+        models.append((scaled + compose.Discard(*numbers)) | linear_model.LogisticRegression())
     samples = list(zip(rows, data.labels.astype(bool).tolist(), strict=True))
-    return call_rate(lambda sample: model.learn_one(*sample), samples), call_rate(
-        model.predict_proba_one, rows
-    )
+    learning = max(call_rate(lambda sample, it=model: it.learn_one(*sample), samples) for model in models)
+    return learning, max(call_rate(model.predict_proba_one, rows) for model in models)
 
 
 def sklearn_rate(data: Workload, rows_per_call: int) -> float:

@@ -61,14 +61,19 @@ def river_steps(data: DataSet) -> Iterator[tuple[str, Step]]:
         ones = compose.FuncTransformer(lambda row: {key: 1.0 for key in row if "=" in key})
         fronts = {"scaled": (numbers | preprocessing.StandardScaler()) + ones, "raw": None}
     for name, front in fronts.items():
-        yield f"River, {name}", river_step(front | learner() if front else learner(), data.spec.task)
+        yield f"River, {name}", river_step(front | learner() if front else learner(), data.spec)
 
 
-def river_step(model: Any, task: str) -> Step:
+def river_step(model: Any, spec: ModelSpec) -> Step:
+    """River can't be told the classes, as the others are, so one that it has not met gets an even share."""
+    task, share = spec.task, 1 / len(spec.classes or (0, 1))
+
     def step(row: dict[str, Any], target: Any) -> float:
         target = bool(target) if task == "binary" else target
         answer = (
-            model.predict_one(row) if task == "regression" else model.predict_proba_one(row).get(target, 0)
+            model.predict_one(row)
+            if task == "regression"
+            else model.predict_proba_one(row).get(target, share)
         )
         model.learn_one(row, target)
         return answer
