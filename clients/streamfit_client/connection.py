@@ -1,5 +1,6 @@
 """One URL for any Redis: standalone, Unix socket, TLS, Sentinel or Cluster."""
 
+from collections.abc import Mapping
 from typing import Any, cast
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -13,6 +14,7 @@ from streamfit_client.errors import InvalidSettingError
 from streamfit_client.settings import redact
 
 REDIS_ERRORS = (exceptions.RedisError, exceptions.RedisClusterException)
+OLDEST_MAJOR_VERSION = 7
 
 _SCHEMES = (
     "redis",
@@ -32,7 +34,7 @@ _TRANSIENT = (
     exceptions.TryAgainError,
     exceptions.RedisClusterException,
 )
-_TRANSIENT_REPLIES = ("BUSY ", "NOREPLICAS", "UNBLOCKED", "MISCONF")
+_TRANSIENT_REPLIES = ("BUSY ", "NOREPLICAS", "UNBLOCKED", "MISCONF", "WAIT cannot be used with replica")
 
 
 def connect(url: str, *, timeout: float = 10.0, **options: Any) -> Redis:
@@ -59,6 +61,14 @@ def is_transient(error: BaseException) -> bool:
     if isinstance(error, _DENIED) or isinstance(error.__cause__, _DENIED):
         return False
     return isinstance(error, _TRANSIENT) or str(error).startswith(_TRANSIENT_REPLIES)
+
+
+def version_problem(info: Mapping[str, Any]) -> str | None:
+    """Why the server that gave this INFO is too old, if it is."""
+    version = str(info.get("redis_version", OLDEST_MAJOR_VERSION))
+    if int(version.partition(".")[0]) >= OLDEST_MAJOR_VERSION:
+        return None
+    return f"Redis {version} is too old: upgrade to Redis {OLDEST_MAJOR_VERSION}.0 or later, or Valkey"
 
 
 def _open(url: SplitResult, defaults: dict[str, Any]) -> Redis:

@@ -11,13 +11,21 @@ from redis import Redis
 
 from streamfit_client import batches
 from streamfit_client.checks import Checker
-from streamfit_client.connection import REDIS_ERRORS, connect
-from streamfit_client.errors import InvalidSampleError, InvalidSettingError, StreamfitError, UnavailableError
+from streamfit_client.connection import REDIS_ERRORS, connect, version_problem
+from streamfit_client.errors import (
+    InvalidSampleError,
+    InvalidSettingError,
+    RedisRefusedError,
+    StreamfitError,
+    UnavailableError,
+    UnknownModelError,
+)
 from streamfit_client.limits import MAX_BACKLOG_BYTES, MAX_BACKLOG_ENTRIES
 from streamfit_client.outbox import Outbox
 from streamfit_client.rows import Rows
 from streamfit_client.samples import Features
 from streamfit_client.settings import REDIS_URL_VARIABLE
+from streamfit_client.spec import ModelSpec
 from streamfit_client.stream import StreamWriter, explain
 
 T = TypeVar("T")
@@ -63,7 +71,7 @@ class Producer:
             max_backlog_bytes=chosen["max_backlog_bytes"],
             max_backlog_entries=chosen["max_backlog_entries"],
         )
-        self._checker = Checker(self._stream.spec(min(self._timeout, _BRIEF_SECONDS)))
+        self._checker = Checker(self._first_spec())
         self._outbox = Outbox(
             self._stream, linger=chosen["linger"], capacity=chosen["buffer_bytes"], timeout=self._timeout
         )
@@ -124,6 +132,15 @@ class Producer:
             self.close(None if failure is None else min(self._timeout, _BRIEF_SECONDS))
         except StreamfitError as error:
             raise error from failure or error.__cause__  # The block's own error must stay in the traceback.
+
+    def _first_spec(self) -> ModelSpec:
+        try:
+            return self._stream.spec(min(self._timeout, _BRIEF_SECONDS))
+        except UnknownModelError:
+            with suppress(*REDIS_ERRORS):  # On an old Redis, the advice to create the model would mislead.
+                if problem := version_problem(self._redis.info("server")):
+                    raise RedisRefusedError(problem) from None
+            raise
 
     def _payloads(self, data: Any, labels: Any, weights: Any) -> Iterable[batches.Payload]:
         """Whatever can be read twice is checked whole first, so that a bad label sends nothing."""

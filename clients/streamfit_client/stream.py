@@ -150,5 +150,5 @@ def explain(error: Exception) -> Exception:
     if isinstance(error, MovedError):
         return RedisRefusedError("this Redis is a cluster: use a redis+cluster:// URL")
     if is_transient(error):
-        return UnavailableError(f"Redis is unavailable: {error}")
+        return UnavailableError(f"Redis is unavailable: {error}".removesuffix("."))
     return RedisRefusedError(f"Redis refused: {error}")

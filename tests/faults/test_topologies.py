@@ -6,13 +6,11 @@ import signal
 import subprocess
 
 import pytest
-from redis import Redis
 from redis.exceptions import ConnectionError
 
 from streamfit import Replica
 from streamfit.replica import ReplicaPool
 from streamfit.store.catalog import Catalog
-from streamfit.store.embedded_install import server_program
 from streamfit.store.errors import UnsuitableRedisError
 from streamfit.store.keys import MODELS, StoreKeys
 from streamfit_client import Producer
@@ -20,32 +18,12 @@ from streamfit_client.errors import UnavailableError
 from tests.faults.load import SPECS, Load
 from tests.store.support import add, drained, fingerprint, samples, stored, undisturbed, working
 from tests.support import free_port, require_program, wait_until
-
-
-@contextlib.contextmanager
-def sentinel_of(primary, folder):
-    port, config = free_port(), folder / "sentinel.conf"
-    config.write_text(
-        f"bind 127.0.0.1\nport {port}\nsentinel monitor main 127.0.0.1 {primary.port} 1\n"
-        "sentinel down-after-milliseconds main 1000\nsentinel failover-timeout main 2000\n"
-    )
-    command = [server_program(), config, "--sentinel"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env={**os.environ, "LC_ALL": "C"}) as process:
-        try:
-            asking = Redis("127.0.0.1", port)
-            wait_until(
-                lambda: any(each["master-link-status"] == "ok" for each in asking.sentinel_slaves("main")),
-                ignoring=(ConnectionError, KeyError),
-            )
-            yield f"redis+sentinel://127.0.0.1:{port}/main"
-        finally:
-            process.kill()
+from tests.support.topologies import Cluster, sentinel_of, start_standby, tell
 
 
 def test_a_failover_to_a_lagging_replica_leaves_the_model_of_the_surviving_stream(start_redis, tmp_path):
-    primary, standby = start_redis(repl_diskless_sync_delay=0), start_redis()
-    standby.client().replicaof("127.0.0.1", primary.port)
-    wait_until(lambda: standby.client().info()["master_link_status"] == "up")
+    primary = start_redis(repl_diskless_sync_delay=0)
+    standby = start_standby(start_redis, primary)
     with sentinel_of(primary, tmp_path) as url, working(url):
         Catalog(url).create("m", {})
         with Replica(url, "m") as replica, Producer(url, "m", replicas=1) as producer:
@@ -61,33 +39,13 @@ def test_a_failover_to_a_lagging_replica_leaves_the_model_of_the_surviving_strea
             producer.send_many(samples(7, seed=2))
             # Sentinel drops the clients of the server that it promotes.
             wait_until(lambda: standby.client().info()["role"] == "master", ignoring=ConnectionError)
-            successor = start_redis()
-            standby.client().config_set("repl-diskless-sync-delay", 0)
-            successor.client().replicaof("127.0.0.1", standby.port)
+            start_standby(start_redis, standby)
             producer.flush()
             wait_until(lambda: replica.predict({}).version == 107)
             answer = replica.predict({"x": 1.0})
     reference = undisturbed({}, [add(standby.client(), "reference", samples(100) + samples(7, seed=2))]).model
     assert stored(standby.client(), "m").model.to_bytes() == reference.to_bytes()
     assert answer.score == reference.predict_one({"x": 1.0})["score"]
-
-
-@pytest.fixture
-def shards(start_redis):
-    buses = [free_port() for _ in range(3)]
-    servers = [start_redis(cluster_enabled="yes", cluster_port=bus) for bus in buses]
-    for index, server in enumerate(servers):
-        tell(server, "ADDSLOTSRANGE", index * 16384 // 3, (index + 1) * 16384 // 3 - 1)
-        tell(server, "SET-CONFIG-EPOCH", index + 1)
-    for server in servers[1:]:
-        tell(server, "MEET", "127.0.0.1", servers[0].port, buses[0])
-    wait_until(lambda: all(b"cluster_state:ok" in tell(server, "INFO") for server in servers))
-    return servers
-
-
-def tell(server, *command):
-    with server.client() as redis:
-        return redis.execute_command("CLUSTER", *command)
 
 
 def move_slot(catalog, shards, key):
@@ -103,7 +61,8 @@ def move_slot(catalog, shards, key):
         tell(shard, "SETSLOT", slot, "NODE", tell(target, "MYID"))
 
 
-def test_slots_move_between_three_shards_under_load(shards):
+def test_slots_move_between_three_shards_under_load(start_redis):
+    shards = Cluster(start_redis).shards
     with pytest.raises(UnsuitableRedisError, match=r"redis\+cluster://"):
         Catalog(shards[0].tcp_url).check()
     url = f"redis+cluster://127.0.0.1:{shards[0].port}"
@@ -128,7 +87,7 @@ def test_slots_move_between_three_shards_under_load(shards):
     for name in ("late", "early"):
         add(catalog.redis, name, [])
     assert (catalog.facts("late").backlog, catalog.streams_without_model()) == (1, ["early"])
-    assert catalog.persistence() == "always"
+    assert catalog.persistence("late") == "always"
     for name in [*SPECS, "early"]:
         catalog.delete(name)
     assert [shard.client().keys() for shard in shards] == [[], [], []]

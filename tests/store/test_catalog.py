@@ -6,7 +6,14 @@ from redis import Redis
 from streamfit.store.catalog import Catalog
 from streamfit.store.errors import ModelExistsError, UnsuitableRedisError
 from streamfit.store.keys import MODELS
-from streamfit_client.errors import BacklogFullError, InvalidSpecError, UnavailableError, UnknownModelError
+from streamfit_client import Producer
+from streamfit_client.errors import (
+    BacklogFullError,
+    InvalidSpecError,
+    RedisRefusedError,
+    UnavailableError,
+    UnknownModelError,
+)
 from tests.store.support import add, control, samples
 from tests.support import free_port
 
@@ -74,6 +81,12 @@ def test_an_old_redis_is_refused_with_the_fix(catalog, monkeypatch):
         catalog.check()
 
 
+def test_a_producer_blames_an_old_redis_rather_than_the_missing_model(redis_url, monkeypatch):
+    monkeypatch.setattr(Redis, "info", lambda *_: {"redis_version": "6.2.14"})
+    with pytest.raises(RedisRefusedError, match=r"6\.2\.14 is too old"):
+        Producer(redis_url, "m")
+
+
 def test_an_unreachable_redis_does_not_show_its_password():
     with pytest.raises(UnavailableError) as failure:
         Catalog(f"redis://:hunter2@127.0.0.1:{free_port()}").check()
@@ -83,13 +96,13 @@ def test_an_unreachable_redis_does_not_show_its_password():
 def test_persistence_is_told_even_without_config(start_redis):
     server = start_redis()
     with contextlib.closing(Catalog(server.url)) as catalog, server.client() as redis:
-        assert catalog.persistence() == "always"
+        assert catalog.persistence("m") == "always"
         redis.execute_command("ACL", "SETUSER", "hosted", "on", ">secret", "~*", "+@all", "-config")
-        assert Catalog(f"redis://hosted:secret@127.0.0.1:{server.port}").persistence() == "aof"
+        assert Catalog(f"redis://hosted:secret@127.0.0.1:{server.port}").persistence("m") == "aof"
         redis.config_set("appendonly", "no")
-        assert catalog.persistence() == "none"
+        assert catalog.persistence("m") == "none"
         redis.config_set("save", "3600 1")
-        assert catalog.persistence() == "snapshots"
+        assert catalog.persistence("m") == "snapshots"
 
 
 def test_a_full_redis_refuses_a_new_model_but_lets_one_be_managed(start_redis):

@@ -1,4 +1,4 @@
-"""The followers of a process, all kept fresh by one thread."""
+"""The followers of a process, kept fresh in the background."""
 
 import logging
 import threading
@@ -6,11 +6,13 @@ import time
 from typing import cast
 
 from streamfit.replica.follower import Follower
+from streamfit.replica.queues import ShardQueues
 from streamfit.store.catalog import Catalog
 from streamfit.store.errors import NotLearnedError, explained
 from streamfit.store.facts import entry_order
 from streamfit.store.keys import LOG_PREFIX, StoreKeys, split_key
 from streamfit.store.reader import Entry
+from streamfit.store.server import primary_of
 from streamfit.store.watcher import Watcher
 from streamfit_client.connection import REDIS_ERRORS
 from streamfit_client.errors import UnknownModelError
@@ -30,6 +32,7 @@ class ReplicaPool:
         self._followers: dict[str, Follower] = {}
         self._loading = [threading.Lock() for _ in range(_LOADING_LOCKS)]
         self._is_closed = False
+        self._queues = ShardQueues(self._try_refresh)
         self._watcher = Watcher(catalog.redis, StoreKeys(only).log if only else LOG_PREFIX, self._mark_stale)
         self._thread = threading.Thread(target=self._follow, name="streamfit-follow", daemon=True)
         self._thread.start()
@@ -103,9 +106,13 @@ class ReplicaPool:
                 self._followers.pop(follower.keys.name, None)
             raise
 
-    def _mark_stale(self, heard_at: float) -> None:
+    def _primary_of(self, follower: Follower) -> str:
+        return primary_of(self._catalog.redis, follower.keys.log)
+
+    def _mark_stale(self, primary: str, heard_at: float) -> None:
         for follower in list(self._followers.values()):
-            follower.stale_since = follower.stale_since or heard_at
+            if self._primary_of(follower) == primary:
+                follower.stale_since = follower.stale_since or heard_at
 
     def _follow(self) -> None:
         retry_at = 0.0
@@ -116,10 +123,13 @@ class ReplicaPool:
                 names.update(name for name, each in list(self._followers.items()) if each.stale_since)
                 retry_at = time.monotonic() + _RETRY_SECONDS
             for name in names:
-                if (follower := self.peek(name)) and not self._is_closed:
-                    self._try_refresh(follower)
+                if follower := self.peek(name):
+                    self._queues.submit(self._primary_of(follower), follower)
+        self._queues.close()
 
     def _try_refresh(self, follower: Follower) -> None:
+        if self._is_closed:
+            return
         started = time.monotonic()
         try:
             self._refresh(follower)

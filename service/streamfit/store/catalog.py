@@ -43,8 +43,8 @@ class Catalog:
         server.require_suitable(self.redis)
 
     @explained()
-    def persistence(self) -> str:
-        return server.persistence(self.redis)
+    def persistence(self, name: str) -> str:
+        return server.persistence(self.redis, StoreKeys(name).meta)
 
     @explained()
     def names(self) -> list[str]:

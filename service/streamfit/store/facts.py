@@ -9,6 +9,7 @@ from redis.exceptions import ResponseError
 from streamfit.store.keys import StoreKeys
 from streamfit.store.roster import live_workers
 from streamfit.store.scripts import as_dict, run_script
+from streamfit_client.connection import REDIS_ERRORS, is_transient
 from streamfit_client.errors import unknown_model
 
 IDLE_SECONDS = 5.0
@@ -41,7 +42,7 @@ def read_facts(redis: Redis, keys: StoreKeys) -> Facts:
         oldest = next(iter(stream["entries"]), None)
     if not meta:
         raise unknown_model(keys.name)
-    is_owned = owner and owner.decode() in live_workers(redis)
+    is_owned = owner and _may_be_alive(redis, owner.decode())
     checkpoint_age = _age(now, int(meta[b"committed_ms"])) if b"committed_ms" in meta else None
     throughput, growth = _rates(meta, now, backlog)
     return Facts(
@@ -55,6 +56,16 @@ def read_facts(redis: Redis, keys: StoreKeys) -> Facts:
         throughput=throughput if (checkpoint_age or 0) < IDLE_SECONDS else 0.0,
         backlog_growth=growth,
     )
+
+
+def _may_be_alive(redis: Redis, worker: str) -> bool:
+    """On a cluster the list of workers is on another shard, and learning goes on without it."""
+    try:
+        return worker in live_workers(redis)
+    except REDIS_ERRORS as error:
+        if not is_transient(error):
+            raise
+        return True
 
 
 def _stream_then_meta(redis: Redis, keys: StoreKeys) -> tuple[dict[str, Any], dict[bytes, bytes]]:

@@ -1,14 +1,13 @@
 """What kind of Redis this is. Managed hosts may forbid CONFIG, so all that matters comes from INFO."""
 
+import contextlib
 from typing import cast
 
 from redis import Redis, RedisCluster
-from redis.exceptions import ResponseError
+from redis.exceptions import ResponseError, SlotNotCoveredError
 
 from streamfit.store.errors import UnsuitableRedisError
-
-OLDEST_MAJOR_VERSION = 7
-_WEAKEST_FIRST = ("none", "snapshots", "no", "aof", "everysec", "always")
+from streamfit_client.connection import REDIS_ERRORS, version_problem
 
 
 def primaries(redis: Redis) -> dict[str, Redis]:
@@ -18,14 +17,27 @@ def primaries(redis: Redis) -> dict[str, Redis]:
     return {"": redis}
 
 
+def primary_of(redis: Redis, key: str) -> str:
+    """The name of the shard's primary that holds `key`, or "" where there is no such shard."""
+    if isinstance(redis, RedisCluster):
+        with contextlib.suppress(SlotNotCoveredError):
+            return str(redis.get_node_from_key(key).name)
+    return ""
+
+
+def look_for_successor(redis: Redis, lost: str) -> None:
+    """A cluster client learns of a failover only when a command fails, and none may go to that shard."""
+    if isinstance(redis, RedisCluster):
+        with contextlib.suppress(*REDIS_ERRORS):
+            redis.nodes_manager.initialize(last_failed_node_name=lost)
+
+
 def require_suitable(redis: Redis) -> None:
     for server in primaries(redis).values():
         info = server.info()
-        version, policy = str(info["redis_version"]), info.get("maxmemory_policy", "")
-        if int(version.partition(".")[0]) < OLDEST_MAJOR_VERSION:
-            raise UnsuitableRedisError(
-                f"Redis {version} is too old: upgrade to Redis {OLDEST_MAJOR_VERSION}.0 or later, or Valkey"
-            )
+        policy = info.get("maxmemory_policy", "")
+        if problem := version_problem(info):
+            raise UnsuitableRedisError(problem)
         if policy.startswith("allkeys"):  # No key of ours expires, so the volatile policies are harmless.
             raise UnsuitableRedisError(
                 f"this Redis may evict a model, since its maxmemory-policy is {policy}: "
@@ -35,12 +47,11 @@ def require_suitable(redis: Redis) -> None:
             raise UnsuitableRedisError("this Redis is a cluster: use a redis+cluster:// URL")
 
 
-def persistence(redis: Redis) -> str:
-    """The weakest server's appendfsync; "aof" if it won't tell; without a log, "snapshots" or "none"."""
-    return min(map(_persistence_of, primaries(redis).values()), key=_WEAKEST_FIRST.index)
-
-
-def _persistence_of(server: Redis) -> str:
+def persistence(redis: Redis, key: str) -> str:
+    """The appendfsync of the key's server; "aof" if it won't tell; without a log, "snapshots" or "none"."""
+    server = redis
+    if isinstance(redis, RedisCluster):
+        server = redis.get_redis_connection(redis.get_node_from_key(key))
     has_log = server.info("persistence").get("aof_enabled")
     try:
         config = cast(dict[str, str], server.config_get("appendfsync", "save"))

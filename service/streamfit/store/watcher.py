@@ -10,7 +10,7 @@ from typing import Any
 from redis import Redis
 from redis.exceptions import OutOfMemoryError, ResponseError
 
-from streamfit.store.server import primaries
+from streamfit.store.server import look_for_successor, primaries
 from streamfit_client.connection import REDIS_ERRORS
 
 logger = logging.getLogger(__name__)
@@ -31,10 +31,13 @@ class News:
 class Watcher:
     """Listens to each primary in a thread. News gathers until the one consumer waits for it.
 
-    While a server is out of reach, `on_lost` is called again and again with the time of its last answer.
+    While a primary is out of reach, `on_lost` is called again and again with its name and the time of
+    its last answer.
     """
 
-    def __init__(self, redis: Redis, prefix: str, on_lost: Callable[[float], None] | None = None) -> None:
+    def __init__(
+        self, redis: Redis, prefix: str, on_lost: Callable[[str, float], None] | None = None
+    ) -> None:
         self._redis, self._prefix, self._on_lost = redis, prefix, on_lost
         self._news = News()
         self._poll_at = 0.0
@@ -65,11 +68,11 @@ class Watcher:
         while not self._closed.is_set():
             for name, server in primaries(self._redis).items():
                 if name not in listeners or not listeners[name].is_alive():
-                    listeners[name] = threading.Thread(target=self._listen, args=[server], daemon=True)
+                    listeners[name] = threading.Thread(target=self._listen, args=[name, server], daemon=True)
                     listeners[name].start()
             self._closed.wait(_RETRY_SECONDS)
 
-    def _listen(self, server: Redis) -> None:
+    def _listen(self, name: str, server: Redis) -> None:
         heard_at = time.monotonic()
         pool = server.connection_pool
         connection = pool.connection_class(**pool.connection_kwargs | _TIMEOUTS)
@@ -80,13 +83,17 @@ class Watcher:
         except OutOfMemoryError:  # A full Redis refuses to subscribe. Each new attempt serves as a poll.
             self.tell(anything=True)
         except (*REDIS_ERRORS, OSError):
-            if self._on_lost:
-                self._on_lost(heard_at)
-            if time.monotonic() >= self._poll_at:  # Other connections may work, or find a new primary.
-                self._poll_at = time.monotonic() + _DEAF_POLL_SECONDS
-                self.tell(anything=True)
+            self._note_lost(name, heard_at)
         finally:
             connection.disconnect()
+
+    def _note_lost(self, name: str, heard_at: float) -> None:
+        if self._on_lost:
+            self._on_lost(name, heard_at)
+        if time.monotonic() >= self._poll_at and not self._closed.is_set():
+            self._poll_at = time.monotonic() + _DEAF_POLL_SECONDS
+            look_for_successor(self._redis, name)
+            self.tell(anything=True)  # Other connections may work, or find a new primary.
 
     def _subscribe(self, connection: Any) -> bool:
         try:

@@ -98,7 +98,7 @@ class Statuses:
             "checkpoint_age": facts.checkpoint_age,
             "paused": facts.paused,
             "problem": facts.problem,
-            "persistence": self._catalog.persistence(),
+            "persistence": self._catalog.persistence(name),
         }
 
 
