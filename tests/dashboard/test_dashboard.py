@@ -9,7 +9,9 @@ from playwright.sync_api import expect
 
 from streamfit.cli.demo import CONCEPT_SAMPLES, two_gaussians
 from streamfit_client import Client
+from tests.store.support import working
 from tests.support import STREAMFIT, free_port, wait_until
+from tests.support.web import serving
 
 MARKUP = "<img src=x onerror=alert(1)>"
 PIXEL = """(canvas, [x, y]) => {
@@ -157,6 +159,28 @@ def test_a_phone_needs_no_sideways_scrolling(page, service, clouds):
 def test_an_unknown_model_is_named(page, service):
     page.goto(f"{service.url}/#/mistyped")
     expect(page.get_by_text("There is no model named mistyped.")).to_be_visible()
+
+
+def test_the_pages_say_when_redis_is_down_and_recover_by_themselves(page, start_redis):
+    redis = start_redis()
+    with working(redis.url), serving(redis.url) as http, Client(str(http.base_url)) as client:
+        teach(client, "clouds", itertools.islice(two_gaussians(), 1_100))
+        page.goto(client.url)
+        expect(page.get_by_role("link", name="clouds")).to_be_visible()
+        redis.kill()
+        expect(page.get_by_text(re.compile(r"Redis is unavailable: .*\w\. These figures"))).to_be_visible()
+        page.get_by_role("link", name="clouds").click()
+        for text in ("Redis can't be reached", "Backlog unknown", "1,100"):
+            expect(page.get_by_text(text).first).to_be_visible()
+        page.get_by_label("Features as JSON").fill('{"x": 5, "y": 5}')
+        page.get_by_role("button", name="Predict").click()
+        expect(page.locator("output")).to_have_text("1")
+        redis.restart()
+        teach(client, "clouds", itertools.islice(two_gaussians(), 134))
+        expect(page.get_by_text("1,234", exact=True).first).to_be_visible()
+        expect(page.get_by_text("Redis").filter(visible=True)).to_have_count(0)
+        page.get_by_role("link", name="Models").click()
+        expect(page.get_by_role("link", name="clouds")).to_contain_text("Keeping up")
 
 
 @contextlib.contextmanager
