@@ -169,6 +169,7 @@ def test_a_model_goes_on_while_the_shard_with_the_list_of_models_is_down(start_r
         assert (status.learned, status.alerts, status.persistence) == (2, [], "always")
         assert client.predict(FIRST, FEATURES, id="p").recorded
         assert [alert.kind for alert in client.status(THIRD).alerts] == ["stalled"]
+        assert client.health().status == "degraded"
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
+from streamfit.store.server import primaries
 from streamfit.web import schemas
 from streamfit.web.dashboard import STATIC
 from streamfit.web.inputs import OnServer
@@ -36,7 +37,8 @@ def get_metrics(call: OnServer) -> Response:
 def get_health(call: OnServer) -> Json:
     """Needs no token. The status stays 200 without Redis, since predictions go on."""
     try:
-        call.backend.catalog.redis.ping()
+        for server in primaries(call.backend.catalog.redis).values():
+            server.ping()
     except REDIS_ERRORS:
         return Json({"status": "degraded", "redis": False})
     return Json({"status": "ok", "redis": True})
