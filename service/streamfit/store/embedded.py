@@ -145,7 +145,7 @@ class EmbeddedRedis:
     def _connect(self) -> "Redis":
         from redis import Redis
 
-        return Redis.from_url(self.url)
+        return Redis.from_url(self.url, protocol=2)  # redis-py 8.0.0 fails at RESP3 on a Unix socket
 
     def _take_from_orphan(self, lock: IO[bytes]) -> None:
         deadline = time.monotonic() + STOP_SECONDS
