@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 from redis import Redis
 
+from streamfit_client import Client
 from tests.support import RedisServer, Service
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
@@ -54,6 +55,12 @@ def service(tmp_path_factory):
     """One `streamfit up` for all tests, so each names its models with `model_name`."""
     with Service(tmp_path_factory.mktemp("service")) as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def client(service):
+    with Client(service.url) as opened:
+        yield opened
 
 
 @pytest.fixture

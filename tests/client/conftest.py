@@ -1,7 +1,6 @@
 import fakeredis
 import pytest
 
-from streamfit_client import Client
 from streamfit_client.testing import fake_model
 
 
@@ -17,12 +16,6 @@ def fake():
     server = fakeredis.FakeRedis()
     fake_model(server, "clicks")
     return server
-
-
-@pytest.fixture
-def client(service):
-    with Client(service.url) as opened:
-        yield opened
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import httpx
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -19,12 +20,6 @@ PIXEL = """(canvas, [x, y]) => {
     const [red, , blue, alpha] = pixel.data;
     return alpha ? (blue > red ? "blue" : "orange") : "blank";
 }"""
-
-
-@pytest.fixture(scope="module")
-def client(service):
-    with Client(service.url) as client:
-        yield client
 
 
 def teach(client, name, samples, **spec):
@@ -59,6 +54,20 @@ def test_a_model_shows_its_figures_weights_and_boundary(page, service, client, c
     assert boundary.evaluate(PIXEL, [0.75, 0.25]) == "blue"
 
 
+def test_a_boundary_of_many_classes_fades_where_they_meet(page, service, client, model_name):
+    random, angles = np.random.default_rng(0), np.arange(6) * np.pi / 3
+    points = random.normal(size=(3_000, 2))
+    labels = (points @ [np.cos(angles), np.sin(angles)] * 1.2 + random.gumbel(size=(3_000, 6))).argmax(axis=1)
+    teach(client, model_name, zip(points.tolist(), labels.tolist(), strict=True), task="multiclass")
+    page.goto(f"{service.url}/#/{model_name}")
+    canvas = panel(page, "Decision boundary").locator("canvas")
+    opacity = "(it, [x, y]) => it.getContext('2d').getImageData(x * it.width, y * it.height, 1, 1).data[3]"
+    middle, edge = (
+        wait_until(lambda at=at: canvas.evaluate(opacity, at)) for at in ([0.57, 0.4], [0.9, 0.4])
+    )
+    assert middle < edge
+
+
 def test_the_curve_changes_its_figure_and_span(page, service, clouds):
     page.goto(f"{service.url}/#/{clouds}")
     curve = panel(page, "Error as it learns")
@@ -81,6 +90,7 @@ def test_an_alert_comes_and_clears_on_the_open_page(page, service, client, model
 
 def test_the_keyboard_alone_reaches_a_model_and_tries_a_prediction(page, service, clouds):
     page.goto(service.url)
+    expect(page.get_by_label("Filter by name")).to_be_visible()
     page.get_by_label("Filter by name").press_sequentially(clouds)
     page.keyboard.press("Tab")
     with page.expect_response("**/v1/models"):  # the focus outlasts a refresh
@@ -172,6 +182,7 @@ def test_the_pages_say_when_redis_is_down_and_recover_by_themselves(page, start_
         page.get_by_role("link", name="clouds").click()
         for text in ("Redis can't be reached", "Backlog unknown", "1,100"):
             expect(page.get_by_text(text).first).to_be_visible()
+        expect(page.locator(".tiles").get_by_text("unknown")).to_have_count(3)
         page.get_by_label("Features as JSON").fill('{"x": 5, "y": 5}')
         page.get_by_role("button", name="Predict").click()
         expect(page.locator("output")).to_have_text("1")

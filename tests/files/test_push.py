@@ -16,12 +16,6 @@ ROWS = 600
 
 
 @pytest.fixture
-def client(service):
-    with Client(service.url) as client:
-        yield client
-
-
-@pytest.fixture
 def data(tmp_path):
     values = np.random.default_rng(0).normal(size=ROWS).round(3)
     rows = (f"{x},{'00420' if n % 3 else '420'},{'spam' if x > 0 else 'ham'}\n" for n, x in enumerate(values))

@@ -9,7 +9,7 @@ import pytest
 
 from streamfit.web.inputs import ARROW, MSGPACK
 from streamfit_client.keys import ModelKeys
-from tests.ledger.test_entries import as_arrow
+from tests.ledger.stream import as_arrow
 from tests.support import wait_until
 
 PLAIN = {"optimizer": "sgd", "preprocess": "none"}

@@ -75,14 +75,15 @@ function figureTiles({ spec, window, metrics }) {
 function flowTiles(status) {
   const learned = status.learned < 1e9 ? count(status.learned) : compact(status.learned);
   const waited = status.backlog ? `entries, oldest ${duration(status.backlog_age)}` : "entries";
+  const isStale = status.stale_seconds != null;
+  const lost = isStale ? "" : `, ${count(status.lost)} lost`;
+  const fromRedis = [
+    ["Throughput", compact(status.throughput ?? 0), "samples a second"],
+    ["Backlog", count(status.backlog), waited],
+    ["Checkpoint age", duration(status.checkpoint_age), status.worker ? `by ${status.worker}` : "no worker"],
+  ];
   return [
-    tile("Learned", learned, `${count(status.rejected)} rejected, ${count(status.lost)} lost`),
-    tile("Throughput", compact(status.throughput ?? 0), "samples a second"),
-    tile("Backlog", count(status.backlog), waited),
-    tile(
-      "Checkpoint age",
-      duration(status.checkpoint_age),
-      status.worker ? `by ${status.worker}` : "no worker",
-    ),
+    tile("Learned", learned, `${count(status.rejected)} rejected${lost}`),
+    ...fromRedis.map(([title, ...facts]) => (isStale ? tile(title, "–", "unknown") : tile(title, ...facts))),
   ];
 }
