@@ -27,7 +27,12 @@ from streamfit_client import settings
 def serve(
     redis_url: RedisUrl = None,
     replicas: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Acknowledge a write only once N Redis replicas have it.")
+        int,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="Acknowledge a sample, label or id once N Redis replicas have it.",
+        ),
     ] = 0,
     host: Host = settings.DEFAULT_HOST,
     port: Port = settings.DEFAULT_PORT,
