@@ -24,27 +24,34 @@ _ARRAY_EXTENSION = 1
 _ArrayPlace = msgspec.msgpack.Decoder(tuple[str, list[int], int])
 
 
-def pack(state: State) -> memoryview:
-    buffers: list[np.ndarray] = []
+def pack(state: State) -> bytes:
+    return b"".join(_parts(state))
+
+
+def pack_view(state: State) -> memoryview:
+    """The same bytes. NumPy copies them into huge pages, and lets other threads run meanwhile."""
+    return np.concatenate([np.frombuffer(part, np.uint8) for part in _parts(state)]).data
+
+
+def _parts(state: State) -> list[Any]:
+    buffers: list[Any] = []
     size = 0
 
     def set_aside(array: np.ndarray) -> msgspec.msgpack.Ext:
         nonlocal size
         place = msgspec.msgpack.encode((array.dtype.str, array.shape, size))
-        buffers.append(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+        buffers.append(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         size += array.nbytes
         return msgspec.msgpack.Ext(_ARRAY_EXTENSION, place)
 
     header = msgspec.msgpack.encode(state, enc_hook=set_aside)
     digest = xxhash.xxh3_64(header)
     for buffer in buffers:
-        digest.update(buffer.data)
-    opening = _PREFIX.pack(MAGIC, FORMAT_VERSION, len(header), digest.intdigest()) + header
-    # Unlike `bytes.join`, NumPy copies into huge pages, and lets other threads run meanwhile.
-    return np.concatenate([np.frombuffer(opening, np.uint8), *buffers]).data
+        digest.update(buffer)
+    return [_PREFIX.pack(MAGIC, FORMAT_VERSION, len(header), digest.intdigest()), header, *buffers]
 
 
-def unpack(stored: bytes | memoryview) -> State:
+def unpack(stored: bytes) -> State:
     """The arrays are read-only views of `stored`."""
     if len(stored) < _PREFIX.size or stored[: len(MAGIC)] != MAGIC:
         raise StoredFormatError("this is not a streamfit model: it does not start as one")

@@ -1,6 +1,6 @@
 """Between stored checkpoints and ledgers, for workers and followers alike."""
 
-from streamfit.codec import State, pack, unpack
+from streamfit.codec import State, pack_view, unpack
 from streamfit.ledger import Ledger
 from streamfit.model import Model
 from streamfit.store.checkpoints import Checkpoint
@@ -23,7 +23,7 @@ def restore(checkpoint: Checkpoint, *, follower: bool) -> Ledger:
 def take_delta(ledger: Ledger, *, whole: bool) -> memoryview:
     """What has changed since the last delta. Changes don't span a rollback, so that needs the whole."""
     changes = ledger.changes()
-    return pack({_WHOLE: ledger.state()} if whole else changes)
+    return pack_view({_WHOLE: ledger.state()} if whole else changes)
 
 
 def advance(ledger: Ledger, delta: State, *, follower: bool) -> Ledger:

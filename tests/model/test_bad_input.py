@@ -156,7 +156,7 @@ def test_fuzzed_files_with_a_right_checksum_open_or_are_refused(spec):
     features, labels = events(spec.get("task", "binary"), count=5)
     state, opened = codec.unpack(trained(features, labels, window=4, **spec).to_bytes()), 0
     metrics, state["metrics"] = state["metrics"], {}
-    stored = bytes(codec.pack(state))
+    stored = codec.pack(state)
     for body in mutations(stored[24:], 600):
         with contextlib.suppress(StoredFormatError):
             changed = codec.unpack(

@@ -87,7 +87,7 @@ def test_an_import_may_replace_a_model_of_another_task_with_predictions_waiting(
     [
         lambda data: data[: len(data) // 2],
         lambda data: b"name,weight\n",
-        lambda data: bytes(codec.pack({})),
+        lambda data: codec.pack({}),
         lambda data: data[:8] + b"\xff" + data[9:],
     ],
 )

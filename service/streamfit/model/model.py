@@ -221,7 +221,7 @@ class Model:
         return model
 
     def to_bytes(self) -> bytes:
-        return bytes(codec.pack(self.state()))
+        return codec.pack(self.state())
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:

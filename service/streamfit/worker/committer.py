@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
-from streamfit.codec import pack
+from streamfit.codec import pack_view
 from streamfit.ledger import Ledger
 from streamfit.restore import take_delta
 from streamfit.store.blobs import IMPORTED, read_snapshot
@@ -137,7 +137,7 @@ class Committer:
         return self._log_bytes > most_bytes or self._log_deltas > most_deltas
 
     def _take_base(self) -> memoryview:
-        base = pack(self._ledger.state())
+        base = pack_view(self._ledger.state())
         self._model_bytes, self._log_bytes, self._log_deltas = len(base), 0, 0
         return base
 
