@@ -83,7 +83,7 @@ def test_several_servers_on_an_outside_redis_keep_secrets_and_stop_on_sigterm(tm
     assert "hunter2" not in visible
     assert "sesame" not in visible
     assert not service.data.exists()
-    wait_until(lambda: not any(map(alive, children)))
+    wait_until(lambda: not any(map(alive, children)), 2)
 
 
 def test_a_second_up_on_the_folder_or_the_port_gets_one_line(service, tmp_path):
