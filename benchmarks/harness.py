@@ -104,14 +104,14 @@ def live_model(service: Service, **spec: Any) -> Iterator[LiveModel]:
 
 
 def learning_rate(
-    service: Service, data: Workload, attempt: Callable[[LiveModel], float], **spec: Any
+    service: Service, data: Workload, attempt: Callable[[LiveModel], float], *, passes: int = 1, **spec: Any
 ) -> float:
-    """Samples a second, given the seconds of an attempt on a new model, which must learn them all."""
+    """Samples a second, given the seconds of an attempt on a new model, which must learn all `passes`."""
 
     def checked_attempt() -> float:
         with live_model(service, **data.spec, **spec) as model:
             taken = attempt(model)
-            model.require_learned(len(data))
+            model.require_learned(passes * len(data))
             return taken
 
-    return len(data) / fastest(checked_attempt)
+    return passes * len(data) / fastest(checked_attempt)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from benchmarks.harness import LiveModel, fastest, live_model, running_service, seconds
+from benchmarks.harness import LiveModel, fastest, learning_rate, running_service, seconds
 from benchmarks.results import Result
 from benchmarks.workloads import Workload, workload
 from streamfit.metrics import Monitor, Outcomes
@@ -58,14 +58,11 @@ def watching(model: LiveModel) -> Iterator[None]:
 
 
 def lasting_rate(service: Service, data: Workload, *, watched: bool) -> float:
-    def attempt() -> float:
-        with live_model(service, **data.spec) as model:
-            with watching(model) if watched else contextlib.nullcontext():
-                taken = seconds(lambda: [model.learn(data) for _ in range(PASSES)])
-            model.require_learned(PASSES * len(data))
-            return taken
+    def attempt(model: LiveModel) -> float:
+        with watching(model) if watched else contextlib.nullcontext():
+            return seconds(lambda: [model.learn(data) for _ in range(PASSES)])
 
-    return PASSES * len(data) / fastest(attempt)
+    return learning_rate(service, data, attempt, passes=PASSES)
 
 
 def run(scale: float) -> Iterator[Result]:

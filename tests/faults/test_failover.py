@@ -9,7 +9,6 @@ from functools import partial
 from typing import NamedTuple
 
 import pytest
-from redis.exceptions import ConnectionError
 
 from streamfit import Replica
 from streamfit.replica import ReplicaPool
@@ -22,7 +21,7 @@ from streamfit_client.retry import Backoff
 from streamfit_client.stream import StreamWriter
 from tests.store.support import add, samples, undisturbed, working
 from tests.support import RedisServer, free_port, wait_until
-from tests.support.topologies import Cluster, sentinel_of, start_standby
+from tests.support.topologies import Cluster, sentinel_of, start_standby, wait_for_promotion
 from tests.support.web import serving
 
 # The shards of these models are the first, the second and the third, which also has the list of models.
@@ -39,11 +38,6 @@ class Topology(NamedTuple):
     replace_standby: Callable[[], object]
 
 
-def wait_for_promotion(standby):
-    with standby.client() as redis:
-        wait_until(lambda: redis.info()["role"] == "master", ignoring=ConnectionError)
-
-
 @pytest.fixture
 def sentinel(start_redis, tmp_path):
     primary = start_redis(repl_diskless_sync_delay=0)
@@ -58,7 +52,7 @@ def sentinel(start_redis, tmp_path):
 def cluster(start_redis):
     nodes = Cluster(start_redis, cluster_replica_validity_factor=0, **PATIENT)
     primary = nodes.shard_of(StoreKeys(FIRST).meta)
-    [standby] = nodes.add_standbys(primary, 1)
+    standby = nodes.add_standby(primary)
     survivors = [standby, *(shard for shard in nodes.shards if shard is not primary)]
 
     def set_node_timeout(milliseconds):

@@ -6,7 +6,6 @@ import signal
 import subprocess
 
 import pytest
-from redis.exceptions import ConnectionError
 
 from streamfit import Replica
 from streamfit.replica import ReplicaPool
@@ -18,7 +17,7 @@ from streamfit_client.errors import UnavailableError
 from tests.faults.load import SPECS, Load
 from tests.store.support import add, drained, fingerprint, samples, stored, undisturbed, working
 from tests.support import free_port, require_program, wait_until
-from tests.support.topologies import Cluster, sentinel_of, start_standby, tell
+from tests.support.topologies import Cluster, sentinel_of, start_standby, tell, wait_for_promotion
 
 
 def test_a_failover_to_a_lagging_replica_leaves_the_model_of_the_surviving_stream(start_redis, tmp_path):
@@ -37,8 +36,7 @@ def test_a_failover_to_a_lagging_replica_leaves_the_model_of_the_surviving_strea
             wait_until(lambda: replica.predict({}).version == 150)
             primary.kill()
             producer.send_many(samples(7, seed=2))
-            # Sentinel drops the clients of the server that it promotes.
-            wait_until(lambda: standby.client().info()["role"] == "master", ignoring=ConnectionError)
+            wait_for_promotion(standby)
             start_standby(start_redis, standby)
             producer.flush()
             wait_until(lambda: replica.predict({}).version == 107)

@@ -18,6 +18,12 @@ def wait_for_sync(standby):
         wait_until(lambda: redis.info().get("master_link_status") == "up")
 
 
+def wait_for_promotion(standby):
+    """Sentinel drops the clients of the server that it promotes."""
+    with standby.client() as redis:
+        wait_until(lambda: redis.info()["role"] == "master", ignoring=ConnectionError)
+
+
 def start_standby(start_redis, primary):
     standby = start_redis(repl_diskless_sync_delay=0)
     standby.client().replicaof("127.0.0.1", primary.port)
@@ -26,7 +32,7 @@ def start_standby(start_redis, primary):
 
 
 @contextlib.contextmanager
-def sentinel_of(primary, folder, standbys=1):
+def sentinel_of(primary, folder):
     port, config = free_port(), folder / "sentinel.conf"
     config.write_text(
         f"bind 127.0.0.1\nport {port}\nsentinel monitor main 127.0.0.1 {primary.port} 1\n"
@@ -37,9 +43,7 @@ def sentinel_of(primary, folder, standbys=1):
         try:
             asking = Redis("127.0.0.1", port)
             wait_until(
-                lambda: (
-                    [it["master-link-status"] for it in asking.sentinel_slaves("main")] == ["ok"] * standbys
-                ),
+                lambda: [it["master-link-status"] for it in asking.sentinel_slaves("main")] == ["ok"],
                 ignoring=(ConnectionError, KeyError),
             )
             yield f"redis+sentinel://127.0.0.1:{port}/main"
@@ -69,18 +73,15 @@ class Cluster:
         """The server that had this key's slot at the start."""
         return self.shards[sum(key_slot(key.encode()) >= _first_slot(index) for index in (1, 2))]
 
-    def add_standbys(self, primary, count):
-        """Returns once every shard knows them, since only then can they win a vote."""
-        standbys, primary_id = [self._start_node() for _ in range(count)], tell(primary, "MYID")
-        for index, standby in enumerate(standbys):
-            self._introduce(standby, self.shards + standbys[:index])
-        self.wait_until_ok(standbys)
-        for standby in standbys:
-            tell(standby, "REPLICATE", primary_id)
-        for standby in standbys:
-            wait_for_sync(standby)
-        wait_until(lambda: all(len(tell(it, "REPLICAS", primary_id)) == count for it in self.shards))
-        return standbys
+    def add_standby(self, primary):
+        """Returns once every shard knows it, since only then can it win a vote."""
+        standby, primary_id = self._start_node(), tell(primary, "MYID")
+        self._introduce(standby, self.shards)
+        self.wait_until_ok([standby])
+        tell(standby, "REPLICATE", primary_id)
+        wait_for_sync(standby)
+        wait_until(lambda: all(len(tell(it, "REPLICAS", primary_id)) == 1 for it in self.shards))
+        return standby
 
     def wait_until_ok(self, servers):
         wait_until(lambda: all(b"cluster_state:ok" in tell(server, "INFO") for server in servers))

@@ -1,26 +1,10 @@
 import contextlib
-import threading
 
 import pytest
 
-from streamfit.worker import run_worker
+from tests.store.support import working
 from tests.support import RedisServer
 from tests.support.web import serving
-
-
-@contextlib.contextmanager
-def working(redis_url):
-    stop, ready = threading.Event(), threading.Event()
-    thread = threading.Thread(
-        target=run_worker, args=(redis_url, stop), kwargs={"on_ready": ready.set}, daemon=True
-    )
-    thread.start()
-    try:
-        assert ready.wait(300)
-        yield
-    finally:
-        stop.set()
-        thread.join(30)
 
 
 @pytest.fixture
